@@ -1,0 +1,36 @@
+"""Fixtures: where the build and the cached environments are."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+CACHE = Path(os.environ.get("GPUMEMPROF_CACHE", Path.home() / ".cache/gpumemprof"))
+
+
+def cached(path):
+    if not (CACHE / path).exists():
+        problem = f"{CACHE / path} is missing: run `tools/setup test`"
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(problem)
+    return CACHE / path
+
+
+@pytest.fixture(scope="session")
+def build():
+    return Path(os.environ.get("GPUMEMPROF_BUILD", ROOT / "build"))
+
+
+@pytest.fixture(scope="session")
+def cuda_include():
+    return Path(os.environ.get("GPUMEMPROF_CUDA_INCLUDE", "/usr/local/cuda/include"))
+
+
+@pytest.fixture(scope="session")
+def current_torch():
+    return cached("envs/torch-current/bin/python")
+
+
+@pytest.fixture(scope="session", params=["torch-current", "torch-old"])
+def torch_python(request):
+    return cached(f"envs/{request.param}/bin/python")
