@@ -2,29 +2,223 @@
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
+MAKEFLAGS += --no-print-directory
 
 BUILD ?= build
 CACHE ?= $(or $(GPUMEMPROF_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gpumemprof)
-CUDA_INCLUDE ?= $(CUDA_HOME)/include
-HIP_FLAGS ?= -DHAVE_HIP -D__HIP_PLATFORM_AMD__
+PREFIX ?= /usr/local
+
+ifneq ($(words $(BUILD)),1)
+$(error BUILD is "$(BUILD)". Name one folder, without spaces)
+endif
+
+override CACHE := $(abspath $(CACHE))
+DEV_BIN := $(CACHE)/envs/dev/bin
+
+ifneq ($(V),1)
+.SILENT:
+endif
+
+# show(verb, file): one short line for a step, in place of its command.
+show = $(if $(filter 1,$(V)),@:,@printf '  %-6s %s\n' '$(1)' '$(2)')
+
+# quote(text): the text as one word for the shell.
+quote = '$(subst ','\'',$(1))'
+
+# For a sub-make: every core, unless the caller chose.
+JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+
+# ---- What this machine has
+
+# Spelled out because $(shell) does not see variables from make's command line.
+SETUP = GPUMEMPROF_CACHE=$(CACHE) \
+        $(foreach name,CC CPPFLAGS CUDA_HOME CUDA_INCLUDE ROCM_PATH,$(name)=$(call quote,$($(name)))) \
+        tools/setup
+
+# `sudo make install` has another home and environment, and must not rebuild because of that.
+ifeq ($(MAKECMDGOALS),install)
+$(eval $(file <$(BUILD)/headers.mk))
+endif
+
+ifeq ($(origin CUDA_INCLUDE),undefined)
+CUDA_INCLUDE := $(shell $(SETUP) cuda-include)
+endif
+ifeq ($(origin HIP_FLAGS),undefined)
+HIP_FLAGS := $(shell $(SETUP) hip-flags)
+endif
+ifeq ($(origin CUDART),undefined)
+CUDART := $(shell $(SETUP) cudart)
+endif
+CUDA_LIBDIR := $(patsubst %/,%,$(dir $(CUDART)))
+
+# These goals compile nothing themselves; those that install do it in a sub-make afterwards, which
+# looks at the machine again.
+GOALS_WITHOUT_COMPILER := help clean uninstall format lint test demo bench
+ifneq ($(filter-out $(GOALS_WITHOUT_COMPILER),$(or $(MAKECMDGOALS),all)),)
+ifneq ($(shell $(SETUP) check && echo found),found)
+$(error Nothing was built)
+endif
+endif
+
+# ---- Compiling
 
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 $(if $(CI)$(WERROR),-Werror)
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -Iinclude
-GPU_HEADERS = -isystem $(CUDA_INCLUDE) $(HIP_FLAGS)
+# Naming /usr/include would move it ahead of the compiler's own headers.
+GPU_HEADERS = $(addprefix -isystem ,$(filter-out /usr/include,$(CUDA_INCLUDE))) $(HIP_FLAGS)
 
 # objects(sources): where the usual rule puts them. A folder adds flags through EXTRA_CFLAGS.
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
-$(BUILD)/obj/%.o: %.c
+# Rewritten only when the flags or a makefile change. Whatever is compiled depends on it.
+FLAGS_FILE := $(BUILD)/flags
+FLAGS := $(strip $(CC) $(LANGUAGE) $(WARNINGS) $(GPU_HEADERS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS))
+
+$(BUILD)/obj/%.o: %.c $(FLAGS_FILE)
+	$(call show,CC,$<)
 	@mkdir -p $(@D)
 	$(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(EXTRA_CFLAGS) -MMD -MP -c $< -o $@
 
 # Every build.mk adds what `make` must build to PRODUCTS.
 PRODUCTS :=
-include $(wildcard preload/build.mk collector/build.mk tools/build.mk tools/simgpu/build.mk tests/build.mk)
+RULES := $(wildcard preload/build.mk collector/build.mk tools/build.mk tools/simgpu/build.mk \
+                    tools/examples/build.mk tests/build.mk)
+include $(RULES)
 
 .PHONY: all
 all: $(PRODUCTS) ## Build everything; installs nothing
 
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+ifneq ($(strip $(file <$(FLAGS_FILE))),$(FLAGS))
+.PHONY: $(FLAGS_FILE)
+endif
+$(FLAGS_FILE): Makefile $(RULES)
+	@echo "Building in $(BUILD) with the CUDA headers in $(CUDA_INCLUDE)"
+	@$(if $(HIP_FLAGS),:,echo "Building without HIP. For AMD GPUs, install libamdhip64-dev or set ROCM_PATH.")
+	@mkdir -p $(@D)
+	@printf '%s ?= %s\n' CUDA_INCLUDE '$(CUDA_INCLUDE)' HIP_FLAGS '$(HIP_FLAGS)' >$(@D)/headers.mk
+	@printf '%s\n' $(call quote,$(FLAGS)) >$@
+
+DEPENDENCY_FILES := $(shell find $(BUILD) -type f -name '*.d' 2>/dev/null)
+-include $(DEPENDENCY_FILES)
+# Covers the objects that a build.mk compiles with a rule of its own.
+$(DEPENDENCY_FILES:.d=.o): $(FLAGS_FILE)
+
+# ---- Running
+
+RUN_ENVIRONMENT = GPUMEMPROF_BUILD=$(call quote,$(abspath $(BUILD))) GPUMEMPROF_CACHE=$(CACHE) \
+                  GPUMEMPROF_CUDA_INCLUDE=$(CUDA_INCLUDE) GPUMEMPROF_CUDART=$(CUDART)
+
+.PHONY: demo test test-e2e bench
+demo: ## Set up, build, and profile an example that leaks until it runs out of memory
+	$(SETUP) demo
+	$(MAKE) $(JOBS) all examples
+	$(RUN_ENVIRONMENT) tools/demo
+
+test: ## Set up, build, and run every test
+	$(SETUP) test
+	$(MAKE) $(JOBS) all examples
+	$(MAKE) $(JOBS) test-unit
+	$(MAKE) $(JOBS) test-e2e
+
+test-e2e: all examples ## Run the end-to-end tests, with no set-up; takes PYTEST_ARGS
+	$(call require_environment,test)
+	$(RUN_ENVIRONMENT) $(DEV_BIN)/python -m pytest tests/e2e -n 2 -ra $(PYTEST_ARGS)
+
+bench: ## Set up, build, and time our overhead against PyTorch's recorder; takes BENCH_ARGS
+	$(SETUP) bench
+	$(MAKE) $(JOBS) all
+	$(RUN_ENVIRONMENT) $(CACHE)/envs/torch-current/bin/python tests/bench/overhead.py $(BENCH_ARGS)
+
+# require_environment(setup command)
+require_environment = @test -x $(DEV_BIN)/python || \
+    { echo "$(DEV_BIN)/python is missing. Run tools/setup $(1)." >&2; exit 1; }
+
+# ---- Style
+
+FILES ?= $(wildcard $(shell git ls-files))
+C_FILES = $(filter %.c %.h %.cc %.cpp %.cu,$(FILES))
+PYTHON_FILES = $(filter %.py %.pyi,$(FILES))
+TYPED_FILES = $(filter-out tests/%,$(PYTHON_FILES))
+SHELL_FILES = $(shell awk 'FNR == 1 && /^.(!.*[\/ ](ba)?sh$$| shellcheck shell=)/ { print FILENAME }' \
+                      $(FILES) </dev/null)
+PYTHON_INCLUDE = $(shell $(DEV_BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')
+
+# run_on(command, files): with no files, most of these tools would read stdin or the whole tree.
+run_on = $(if $(strip $(2)),$(1) $(2),@:)
+require_files = $(if $(FILES),,$(error No files to work on. Use a git checkout, or name them in FILES))
+
+.PHONY: format lint lint-format lint-shell lint-python lint-c
+format: ## Set up, and format the C and Python files that git tracks (or FILES)
+	$(SETUP) lint
+	$(MAKE) format-files
+
+.PHONY: format-files
+format-files:
+	$(require_files)
+	$(call run_on,$(DEV_BIN)/clang-format -i,$(C_FILES))
+	$(call run_on,$(DEV_BIN)/ruff format --quiet,$(PYTHON_FILES))
+
+lint: ## Set up, and run every linter on the files that git tracks (or FILES)
+	$(SETUP) lint
+	$(MAKE) $(JOBS) --keep-going --output-sync lint-format lint-shell lint-python lint-c
+
+lint-format:
+	$(require_files)
+	$(call show,LINT,formatting)
+	$(call run_on,$(DEV_BIN)/clang-format --dry-run --Werror,$(C_FILES))
+	$(call run_on,$(DEV_BIN)/ruff format --quiet --diff,$(PYTHON_FILES))
+
+lint-shell:
+	$(call show,LINT,shell scripts)
+	$(call run_on,shellcheck --external-sources,$(SHELL_FILES))
+
+lint-python:
+	$(call show,LINT,Python)
+	$(call run_on,$(DEV_BIN)/ruff check --quiet,$(PYTHON_FILES))
+	$(call run_on,$(DEV_BIN)/mypy --strict --no-error-summary,$(TYPED_FILES))
+
+# A target per file, so that they run in parallel. Only here may the Makefile ask git.
+ifneq ($(filter lint-c,$(MAKECMDGOALS)),)
+lint-c: $(addprefix tidy/,$(filter %.c,$(FILES)))
+endif
+
+tidy/%: %
+	$(call show,TIDY,$<)
+	$(DEV_BIN)/clang-tidy --quiet $< -- $(LANGUAGE) $(GPU_HEADERS) $(CPPFLAGS) -fexceptions \
+	    -I$(<D) -Ipreload -Icollector -Itools -isystem $(PYTHON_INCLUDE)
+
+# ---- Installing
+
+DESTINATION = $(call quote,$(DESTDIR)$(PREFIX))
+PROGRAM_NAMES = $(sort $(notdir $(filter $(BUILD)/bin/%,$(PRODUCTS)) $(wildcard $(BUILD)/bin/*)))
+LIBRARY_NAMES := libgpumemprof.so gpumemprof
+
+# Removes first, because writing into a library would crash the jobs that have it mapped.
+COPY := cp -RP --remove-destination
+
+.PHONY: install uninstall clean help
+install: all ## Copy the programs and libraries to PREFIX (/usr/local), under DESTDIR if set
+	umask 022 && mkdir -p $(DESTINATION)/bin $(DESTINATION)/lib && \
+	    test -w $(DESTINATION)/bin -a -w $(DESTINATION)/lib || \
+	    { echo "Cannot write to "$(DESTINATION)". Use sudo, or another PREFIX." >&2; exit 1; }
+	$(COPY) $(BUILD)/bin/* $(DESTINATION)/bin
+	$(COPY) $(addprefix $(BUILD)/lib/,$(LIBRARY_NAMES)) $(DESTINATION)/lib
+	cd $(DESTINATION) && chmod -R go=u-w $(INSTALLED)
+	@echo "Installed in "$(DESTINATION)
+
+INSTALLED = $(addprefix bin/,$(PROGRAM_NAMES)) $(addprefix lib/,$(LIBRARY_NAMES))
+
+uninstall: ## Remove what install copied
+	rm -rf $(addprefix $(DESTINATION)/,$(INSTALLED))
+
+clean: ## Remove the build folder; the cache stays
+	test ! -e $(BUILD) -o -f $(BUILD)/headers.mk || \
+	    { echo "$(BUILD) was not made by this build, so it stays. Check BUILD." >&2; exit 1; }
+	rm -rf $(BUILD)
+
+help: ## Show this list
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1 /p' Makefile $(RULES) | \
+	    while read -r target text; do printf '  %-10s %s\n' "$$target" "$$text"; done
+	@echo
+	@echo "V=1 shows full commands. docs/building.md lists the other variables."
