@@ -44,6 +44,13 @@ link_installed_python() {
         "${PYENV_ROOT:-$HOME/.pyenv}"/versions/*/bin/"python$version"
 }
 
+# Debian packages an interpreter's headers apart from it.
+link_distribution_python() {
+    local version=$1
+    [[ -x /usr/bin/python$version ]] && have apt-get && can_be_root &&
+        apt_install "python$version-dev" && link_python "$version" "/usr/bin/python$version"
+}
+
 download_python_from_conda_forge() {
     local version=$1 folder=$CACHE/downloaded-pythons/$1 abi
     abi=cp${version/./}
@@ -55,24 +62,32 @@ download_python_from_conda_forge() {
         link_python "$version" "$folder/bin/python3"
 }
 
+# Many networks reach PyPI but not uv's interpreters. Finding that out is slow, so do it once.
 download_python_with_uv() {
     local version=$1 folder=$CACHE/downloaded-pythons/$1
+    [[ -z ${UV_FAILED-} ]] || return 1
     say "installing with uv in $folder: Python $version"
     rm -rf "$folder"
-    uv python install --quiet --no-bin --install-dir "$folder" "$version" >&2 &&
-        link_python "$version" "$folder"/*/bin/python3
+    if ! uv python install --quiet --no-bin --install-dir "$folder" "$version" >&2; then
+        UV_FAILED=1
+        return 1
+    fi
+    link_python "$version" "$folder"/*/bin/python3
 }
 
 install_python() {
     link_installed_python "$1" ||
+        link_distribution_python "$1" ||
         { have micromamba && download_python_from_conda_forge "$1"; } ||
         download_python_with_uv "$1"
 }
 
 python_for_environments() {
-    local version
-    for version in "${ENVIRONMENT_PYTHONS[@]}"; do
-        link_installed_python "$version" && python_link "$version" && return
+    local link version
+    for link in link_installed_python link_distribution_python; do
+        for version in "${ENVIRONMENT_PYTHONS[@]}"; do
+            $link "$version" && python_link "$version" && return
+        done
     done
     version=${ENVIRONMENT_PYTHONS[0]}
     install_python "$version" ||

@@ -24,12 +24,15 @@ unpack_wheels() {
         die "pip could not download $*. Check the network and run this again."
 }
 
+install_uv() {
+    is_current "$CACHE/uv" "$UV_PIN" && return
+    say "installing from PyPI in $CACHE/uv: $UV_PIN"
+    unpack_wheels "$CACHE/uv" "$UV_PIN"
+    mark_current "$CACHE/uv" "$UV_PIN"
+}
+
 uv() {
-    if ! is_current "$CACHE/uv" "$UV_PIN"; then
-        say "installing from PyPI in $CACHE/uv: $UV_PIN"
-        unpack_wheels "$CACHE/uv" "$UV_PIN"
-        mark_current "$CACHE/uv" "$UV_PIN"
-    fi
+    install_uv
     "$CACHE/uv/bin/uv" "$@"
 }
 
@@ -39,6 +42,7 @@ install_environment() {
     # bin/python is a link, which dangles once the machine's interpreter has been removed.
     is_current "$folder" "$pins" && [[ -x $folder/bin/python ]] && return
 
+    install_uv # First, as it may bring the distribution's Python, which saves downloading one.
     python=$(python_for_environments)
     say "installing from PyPI in $folder: ${pins//$'\n'/ }"
     rm -rf "$folder"
