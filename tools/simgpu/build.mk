@@ -1,0 +1,31 @@
+# The simulated GPU: a driver, NVML over it, and one preloadable library for all that lies above.
+
+SIMGPU_DIR := $(BUILD)/lib/gpumemprof/simgpu
+SIMGPU_PRODUCTS := $(addprefix $(SIMGPU_DIR)/,libsimgpu.so libcuda.so.1 libnvidia-ml.so.1)
+PRODUCTS += $(SIMGPU_PRODUCTS)
+
+simgpu_objects = $(call objects,$(wildcard $(patsubst %,tools/simgpu/%/*.c,$(1))))
+
+$(BUILD)/obj/tools/simgpu/%.o: EXTRA_CFLAGS = -fPIC -fno-semantic-interposition \
+    -ftls-model=initial-exec -Itools/simgpu $(GPU_HEADERS)
+
+# -Bsymbolic: our own calls and addresses must never bind to an interposer.
+# DT_RPATH, unlike DT_RUNPATH, beats a real driver on LD_LIBRARY_PATH.
+# --no-as-needed: a library that is already loaded answers every later dlopen of its name.
+SIMGPU_LINK = mkdir -p $(@D) && $(CC) -shared $(CFLAGS) $(LDFLAGS) -o $@ -Wl,-soname,$(@F) \
+    -Wl,-Bsymbolic,-z,nodelete,--version-script,tools/simgpu/exports.map \
+    -Wl,--disable-new-dtags,-rpath,'$$ORIGIN' \
+    -Wl,--push-state,--no-as-needed $(filter-out %.map,$^) -Wl,--pop-state -pthread -ldl
+
+$(SIMGPU_DIR)/libcuda.so.1: $(call simgpu_objects,driver) tools/simgpu/exports.map
+	$(SIMGPU_LINK)
+
+$(SIMGPU_DIR)/libnvidia-ml.so.1: $(call simgpu_objects,nvml) $(SIMGPU_DIR)/libcuda.so.1
+	$(SIMGPU_LINK)
+
+$(SIMGPU_DIR)/libsimgpu.so: $(call simgpu_objects,runtime libraries hip) \
+    $(SIMGPU_DIR)/libcuda.so.1 $(SIMGPU_DIR)/libnvidia-ml.so.1
+	$(SIMGPU_LINK)
+
+.PHONY: simgpu
+simgpu: $(SIMGPU_PRODUCTS) ## Build the simulated GPU

@@ -1,0 +1,108 @@
+/* Copies and fills. Small ones happen, because frameworks send sizes and flags through the device;
+ * large ones are skipped, so that a card larger than the host's memory costs nothing. */
+#include <string.h>
+
+#include "driver.h"
+
+/* An address that we don't know is taken for the host's, unless it must be the device's. */
+static CUresult check_range(CUdeviceptr start, size_t bytes, bool must_be_known)
+{
+    const struct region *region = region_overlapping(start, 1);
+    if (!region) {
+        REQUIRE(start && !must_be_known);
+        return CUDA_SUCCESS;
+    }
+    /* Only virtual memory continues into a neighbour. */
+    while (bytes > region->size - (start - region->start)) {
+        CUdeviceptr end = region->start + region->size;
+        REQUIRE(region->kind == REGION_MAPPED);
+        bytes -= end - start;
+        start = end;
+        region = region_at(end);
+        REQUIRE(region && region->kind == REGION_MAPPED);
+    }
+    return CUDA_SUCCESS;
+}
+
+static CUresult copy(CUdeviceptr to, bool to_device, CUdeviceptr from, bool from_device,
+                     size_t bytes)
+{
+    ENTER();
+    if (!bytes)
+        return CUDA_SUCCESS;
+    TRY(check_range(to, bytes, to_device));
+    TRY(check_range(from, bytes, from_device));
+    if (bytes <= SIMGPU_SMALL_BYTES)
+        memmove(address_to_pointer(to), address_to_pointer(from), bytes);
+    return CUDA_SUCCESS;
+}
+
+static CUresult fill(CUdeviceptr to, const void *value, size_t value_bytes, size_t count)
+{
+    ENTER();
+    size_t bytes;
+    if (!count)
+        return CUDA_SUCCESS;
+    REQUIRE(!__builtin_mul_overflow(value_bytes, count, &bytes));
+    TRY(check_range(to, bytes, true));
+    if (bytes > SIMGPU_SMALL_BYTES)
+        return CUDA_SUCCESS;
+
+    if (value_bytes == 1)
+        memset(address_to_pointer(to), *(const unsigned char *)value, bytes);
+    else
+        for (size_t done = 0; done < bytes; done += value_bytes)
+            memcpy(address_to_pointer(to + done), value, value_bytes);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t bytes)
+{
+    return copy(to, false, from, false, bytes);
+}
+
+CUresult cuMemcpyHtoD_v2(CUdeviceptr to, const void *from, size_t bytes)
+{
+    return copy(to, true, (uintptr_t)from, false, bytes);
+}
+
+CUresult cuMemcpyDtoH_v2(void *to, CUdeviceptr from, size_t bytes)
+{
+    return copy((uintptr_t)to, false, from, true, bytes);
+}
+
+CUresult cuMemcpyDtoD_v2(CUdeviceptr to, CUdeviceptr from, size_t bytes)
+{
+    return copy(to, true, from, true, bytes);
+}
+
+CUresult cuMemsetD8_v2(CUdeviceptr to, unsigned char value, size_t count)
+{
+    return fill(to, &value, sizeof value, count);
+}
+
+CUresult cuMemsetD16_v2(CUdeviceptr to, unsigned short value, size_t count)
+{
+    return fill(to, &value, sizeof value, count);
+}
+
+CUresult cuMemsetD32_v2(CUdeviceptr to, unsigned value, size_t count)
+{
+    return fill(to, &value, sizeof value, count);
+}
+
+/* Streams are always idle, so the asynchronous variants finish at once too. */
+#define ASYNCHRONOUS(name, plain, To, From)                        \
+    CUresult name(To to, From from, size_t count, CUstream stream) \
+    {                                                              \
+        (void)stream;                                              \
+        return plain(to, from, count);                             \
+    }
+
+ASYNCHRONOUS(cuMemcpyAsync, cuMemcpy, CUdeviceptr, CUdeviceptr)
+ASYNCHRONOUS(cuMemcpyHtoDAsync_v2, cuMemcpyHtoD_v2, CUdeviceptr, const void *)
+ASYNCHRONOUS(cuMemcpyDtoHAsync_v2, cuMemcpyDtoH_v2, void *, CUdeviceptr)
+ASYNCHRONOUS(cuMemcpyDtoDAsync_v2, cuMemcpyDtoD_v2, CUdeviceptr, CUdeviceptr)
+ASYNCHRONOUS(cuMemsetD8Async, cuMemsetD8_v2, CUdeviceptr, unsigned char)
+ASYNCHRONOUS(cuMemsetD16Async, cuMemsetD16_v2, CUdeviceptr, unsigned short)
+ASYNCHRONOUS(cuMemsetD32Async, cuMemsetD32_v2, CUdeviceptr, unsigned)

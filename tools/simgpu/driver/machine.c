@@ -1,0 +1,121 @@
+#include "machine.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "internal/size.h"
+
+static struct machine machine;
+
+static bool reject(const char *variable, const char *remedy)
+{
+    const char *text = getenv(variable);
+    (void)fprintf(stderr, "gpumemprof: no simulated GPU: %s is %s%s%s. Set it to %s.\n", variable,
+                  text ? "\"" : "not set", text ? text : "", text ? "\"" : "", remedy);
+    return false;
+}
+
+static bool read_sizes(void)
+{
+    const char *capacity = getenv("GPUMEMPROF_SIMULATE");
+    if (!capacity || !size_parse(capacity, &machine.capacity_bytes) || !machine.capacity_bytes)
+        return reject("GPUMEMPROF_SIMULATE", "a card's capacity, such as 24G");
+
+    const char *context = getenv("GPUMEMPROF_SIMULATE_CONTEXT");
+    if (context && *context && !size_parse(context, &machine.context_bytes))
+        return reject("GPUMEMPROF_SIMULATE_CONTEXT", "a size, such as 300M");
+    return true;
+}
+
+static void read_environment(void)
+{
+    if (!read_sizes())
+        return;
+
+    const char *text = getenv("GPUMEMPROF_SIMULATE_DEVICES");
+    char *end;
+    long count = strtol(text && *text ? text : "1", &end, 10);
+    if (*end || count < 1 || count > SIMGPU_MAX_CARDS)
+        reject("GPUMEMPROF_SIMULATE_DEVICES", "a number from 1 to 16");
+    else
+        machine.card_count = (int)count;
+}
+
+const struct machine *machine_get(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, read_environment);
+    return &machine;
+}
+
+/* An entry is an index or the start of one card's UUID. Returns -1 for anything else. */
+static int card_named(const char *entry, size_t length)
+{
+    char *end;
+    long index = strtol(entry, &end, 10);
+    if (length && end == entry + length)
+        return index >= 0 && index < machine.card_count ? (int)index : -1;
+
+    int found = -1;
+    for (int card = 0; card < machine.card_count && length > strlen("GPU-"); card++) {
+        char uuid[41];
+        machine_uuid_text(card, uuid);
+        if (strncmp(uuid, entry, length) != 0)
+            continue;
+        if (found >= 0)
+            return -1;
+        found = card;
+    }
+    return found;
+}
+
+int machine_visible_cards(int cards[SIMGPU_MAX_CARDS])
+{
+    int total = machine_get()->card_count;
+    const char *list = getenv("CUDA_VISIBLE_DEVICES");
+    int count = 0;
+
+    if (!list) {
+        for (; count < total; count++)
+            cards[count] = count;
+        return count;
+    }
+    /* As in CUDA, the list ends at its first bad entry, and a repeat spoils all of it. */
+    for (unsigned seen = 0; *list; list += *list == ',') {
+        size_t length = strcspn(list, ",");
+        int card = card_named(list, length);
+        if (card < 0)
+            break;
+        if (seen & 1U << card)
+            return 0;
+        seen |= 1U << card;
+        cards[count++] = card;
+        list += length;
+    }
+    return count;
+}
+
+void machine_uuid(int card, char bytes[16])
+{
+    static const char pattern[16] = {'s', 'i', 'm', 0,   'g', 'p', 'u', 'm',
+                                     'e', 'm', 'p', 'r', 'o', 'f', 0,   0};
+    memcpy(bytes, pattern, sizeof pattern);
+    bytes[3] = (char)card;
+}
+
+void machine_uuid_text(int card, char text[41])
+{
+    char bytes[16];
+    machine_uuid(card, bytes);
+    text = stpcpy(text, "GPU");
+    for (int i = 0; i < 16; i++) {
+        bool starts_group = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
+        text += snprintf(text, 4, "%s%02x", starts_group ? "-" : "", (unsigned char)bytes[i]);
+    }
+}
+
+unsigned machine_pci_bus(int card)
+{
+    return 0x10 + (unsigned)card;
+}

@@ -1,0 +1,44 @@
+/* CUPTI: tracing starts and stops, and never has a record. The real library needs the driver's
+ * undocumented tables, and CUDA 13's crashes without them. */
+#include <stddef.h>
+
+#include "simgpu.h"
+
+enum status {
+    SUCCESS = 0,
+    INVALID_PARAMETER = 1,
+    MAX_LIMIT_REACHED = 12
+};
+
+enum status cuptiSubscribe(void **out)
+{
+    static char subscriber;
+    if (!out)
+        return INVALID_PARAMETER;
+    *out = &subscriber;
+    return SUCCESS;
+}
+SIMGPU_ALIAS(cuptiSubscribe_v2, cuptiSubscribe);
+
+enum status cuptiActivityGetNumDroppedRecords(void *context, uint32_t stream, size_t *count)
+{
+    (void)context, (void)stream;
+    if (!count)
+        return INVALID_PARAMETER;
+    *count = 0;
+    return SUCCESS;
+}
+
+SIMGPU_CONSTANT(cuptiActivityGetNextRecord, MAX_LIMIT_REACHED) /* "no more" */
+
+/* clang-format off */
+#define NO_EFFECT(X) \
+    X(cuptiUnsubscribe) X(cuptiFinalize) X(cuptiEnableCallback) X(cuptiEnableDomain) \
+    X(cuptiActivityEnable) X(cuptiActivityDisable) X(cuptiActivityFlushAll) \
+    X(cuptiActivityEnableDriverApi) X(cuptiActivityEnableRuntimeApi) \
+    X(cuptiActivityEnableCudaEventDeviceTimestamps) X(cuptiActivitySetAttribute) \
+    X(cuptiActivityRegisterCallbacks) X(cuptiActivityRegisterTimestampCallback) \
+    X(cuptiActivityPushExternalCorrelationId) X(cuptiActivityPopExternalCorrelationId)
+/* clang-format on */
+
+NO_EFFECT(SIMGPU_SUCCEEDS)

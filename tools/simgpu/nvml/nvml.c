@@ -1,0 +1,275 @@
+/* NVML over the simulated cards. It lists every card, whatever CUDA_VISIBLE_DEVICES says. The types
+ * are declared here because the small runtime wheel has no nvml.h. */
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "pci.h"
+#include "simgpu.h"
+
+enum status {
+    SUCCESS = 0,
+    UNINITIALIZED = 1,
+    INVALID_ARGUMENT = 2,
+    NOT_SUPPORTED = 3,
+    NOT_FOUND = 6,
+    INSUFFICIENT_SIZE = 7,
+    DRIVER_NOT_LOADED = 9,
+    VERSION_MISMATCH = 25,
+};
+
+struct memory_v1 {
+    unsigned long long total, free, used;
+};
+
+struct memory_v2 {
+    unsigned version;
+    unsigned long long total, reserved, free, used;
+};
+
+struct process_v1 {
+    unsigned pid;
+    unsigned long long bytes;
+};
+
+struct process_v2 {
+    struct process_v1 usage;
+    unsigned gpu_instance, compute_instance; /* all ones without MIG */
+};
+
+struct pci_info {
+    char short_id[16];
+    unsigned domain, bus, device, product, subsystem;
+    char id[32];
+};
+
+static atomic_int users;
+static const char handles[SIMGPU_MAX_CARDS]; /* a card's handle is its element's address */
+
+static enum status check(bool arguments_valid)
+{
+    if (users <= 0)
+        return UNINITIALIZED;
+    return arguments_valid ? SUCCESS : INVALID_ARGUMENT;
+}
+
+static enum status describe(const char *handle, bool arguments_valid, struct simgpu_card *card)
+{
+    uintptr_t index = (uintptr_t)handle - (uintptr_t)handles;
+    enum status status = check(arguments_valid);
+    if (status)
+        return status;
+    if (index >= (uintptr_t)gpumemprof_simulated_card_count())
+        return INVALID_ARGUMENT;
+    gpumemprof_simulated_card((int)index, card);
+    return SUCCESS;
+}
+
+static enum status put_text(char *out, unsigned size, const char *text)
+{
+    if (strlen(text) >= size)
+        return INSUFFICIENT_SIZE;
+    memcpy(out, text, strlen(text) + 1);
+    return SUCCESS;
+}
+
+enum status nvmlInit_v2(void)
+{
+    if (!gpumemprof_simulated_card_count())
+        return DRIVER_NOT_LOADED;
+    users++;
+    return SUCCESS;
+}
+SIMGPU_ALIAS(nvmlInit, nvmlInit_v2);
+
+enum status nvmlInitWithFlags(unsigned flags)
+{
+    (void)flags;
+    return nvmlInit_v2();
+}
+
+enum status nvmlShutdown(void)
+{
+    enum status status = check(true);
+    if (!status)
+        users--;
+    return status;
+}
+
+const char *nvmlErrorString(enum status status)
+{
+    static const char *const texts[] = {
+        [SUCCESS] = "Success",
+        [UNINITIALIZED] = "Uninitialized",
+        [INVALID_ARGUMENT] = "Invalid Argument",
+        [NOT_SUPPORTED] = "Not Supported",
+        [NOT_FOUND] = "Not Found",
+        [INSUFFICIENT_SIZE] = "Insufficient Size",
+        [DRIVER_NOT_LOADED] = "Driver Not Loaded",
+        [VERSION_MISMATCH] = "Argument Version Mismatch",
+    };
+    return status <= VERSION_MISMATCH && texts[status] ? texts[status] : "Unknown Error";
+}
+
+enum status nvmlSystemGetDriverVersion(char *out, unsigned size)
+{
+    enum status status = check(out);
+    return status ? status : put_text(out, size, "0.0");
+}
+
+enum status nvmlSystemGetCudaDriverVersion_v2(int *version)
+{
+    if (!version)
+        return INVALID_ARGUMENT;
+    *version = SIMGPU_CUDA_VERSION;
+    return SUCCESS;
+}
+SIMGPU_ALIAS(nvmlSystemGetCudaDriverVersion, nvmlSystemGetCudaDriverVersion_v2);
+
+enum status nvmlDeviceGetCount_v2(unsigned *count)
+{
+    enum status status = check(count);
+    if (!status)
+        *count = (unsigned)gpumemprof_simulated_card_count();
+    return status;
+}
+SIMGPU_ALIAS(nvmlDeviceGetCount, nvmlDeviceGetCount_v2);
+
+enum status nvmlDeviceGetHandleByIndex_v2(unsigned index, const char **out)
+{
+    enum status status = check(out && users && index < (unsigned)gpumemprof_simulated_card_count());
+    if (!status)
+        *out = &handles[index];
+    return status;
+}
+SIMGPU_ALIAS(nvmlDeviceGetHandleByIndex, nvmlDeviceGetHandleByIndex_v2);
+
+static enum status find(const char *name, bool by_uuid, const char **out)
+{
+    struct simgpu_card card;
+    enum status status = check(name && out);
+    if (status)
+        return status;
+
+    for (int index = 0; index < gpumemprof_simulated_card_count(); index++) {
+        gpumemprof_simulated_card(index, &card);
+        if (by_uuid ? strcmp(name, card.uuid) == 0 : pci_bus_of(name) == card.pci_bus) {
+            *out = &handles[index];
+            return SUCCESS;
+        }
+    }
+    return NOT_FOUND;
+}
+
+enum status nvmlDeviceGetHandleByUUID(const char *uuid, const char **out)
+{
+    return find(uuid, true, out);
+}
+
+enum status nvmlDeviceGetHandleByPciBusId_v2(const char *id, const char **out)
+{
+    return find(id, false, out);
+}
+SIMGPU_ALIAS(nvmlDeviceGetHandleByPciBusId, nvmlDeviceGetHandleByPciBusId_v2);
+
+enum status nvmlDeviceGetIndex(const char *handle, unsigned *index)
+{
+    struct simgpu_card card;
+    enum status status = describe(handle, index, &card);
+    if (!status)
+        *index = (unsigned)(handle - handles);
+    return status;
+}
+
+enum status nvmlDeviceGetName(const char *handle, char *out, unsigned size)
+{
+    struct simgpu_card card;
+    enum status status = describe(handle, out, &card);
+    return status ? status : put_text(out, size, SIMGPU_NAME);
+}
+
+enum status nvmlDeviceGetUUID(const char *handle, char *out, unsigned size)
+{
+    struct simgpu_card card;
+    enum status status = describe(handle, out, &card);
+    return status ? status : put_text(out, size, card.uuid);
+}
+
+enum status nvmlDeviceGetPciInfo_v3(const char *handle, struct pci_info *out)
+{
+    struct simgpu_card card;
+    enum status status = describe(handle, out, &card);
+    if (status)
+        return status;
+    *out = (struct pci_info){.bus = card.pci_bus};
+    (void)snprintf(out->short_id, sizeof out->short_id, "0000:%02X:00.0", card.pci_bus & 0xff);
+    (void)snprintf(out->id, sizeof out->id, "00000000:%02X:00.0", card.pci_bus);
+    return SUCCESS;
+}
+
+enum status nvmlDeviceGetMemoryInfo(const char *handle, struct memory_v1 *out)
+{
+    struct simgpu_card card;
+    enum status status = describe(handle, out, &card);
+    if (status)
+        return status;
+    /* Sharers that were given a larger capacity can take more than ours. */
+    out->total = card.capacity_bytes;
+    out->used = card.used_bytes < out->total ? card.used_bytes : out->total;
+    out->free = out->total - out->used;
+    return SUCCESS;
+}
+
+enum status nvmlDeviceGetMemoryInfo_v2(const char *handle, struct memory_v2 *out)
+{
+    struct memory_v1 memory;
+    enum status status = nvmlDeviceGetMemoryInfo(handle, out ? &memory : NULL);
+    if (status)
+        return status;
+    if (out->version != (sizeof *out | 2U << 24))
+        return VERSION_MISMATCH;
+    *out = (struct memory_v2){out->version, memory.total, 0, memory.free, memory.used};
+    return SUCCESS;
+}
+
+static enum status list_processes(const char *handle, unsigned *count, void *out, size_t stride)
+{
+    struct simgpu_card card;
+    enum status status = describe(handle, count && (out || !*count), &card);
+    if (status)
+        return status;
+
+    unsigned room = *count;
+    *count = card.process_count;
+    if (room < card.process_count)
+        return INSUFFICIENT_SIZE;
+    for (unsigned i = 0; i < card.process_count; i++) {
+        const struct process_v2 entry = {
+            {card.processes[i].pid, card.processes[i].bytes}, ~0U, ~0U};
+        memcpy((char *)out + i * stride, &entry, stride);
+    }
+    return SUCCESS;
+}
+
+enum status nvmlDeviceGetComputeRunningProcesses(const char *handle, unsigned *count,
+                                                 struct process_v1 *out)
+{
+    return list_processes(handle, count, out, sizeof *out);
+}
+
+enum status nvmlDeviceGetComputeRunningProcesses_v3(const char *handle, unsigned *count,
+                                                    struct process_v2 *out)
+{
+    return list_processes(handle, count, out, sizeof *out);
+}
+SIMGPU_ALIAS(nvmlDeviceGetComputeRunningProcesses_v2, nvmlDeviceGetComputeRunningProcesses_v3);
+
+/* PyTorch and monitoring tools insist on finding these. */
+SIMGPU_CONSTANT(nvmlDeviceGetNvLinkRemoteDeviceType, NOT_SUPPORTED)
+SIMGPU_CONSTANT(nvmlDeviceGetNvLinkRemotePciInfo_v2, NOT_SUPPORTED)
+SIMGPU_CONSTANT(nvmlDeviceGetGpuFabricInfoV, NOT_SUPPORTED)
+SIMGPU_CONSTANT(nvmlDeviceGetUtilizationRates, NOT_SUPPORTED)
+SIMGPU_CONSTANT(nvmlDeviceGetTemperature, NOT_SUPPORTED)
+SIMGPU_CONSTANT(nvmlDeviceGetPowerUsage, NOT_SUPPORTED)
+SIMGPU_CONSTANT(nvmlDeviceGetClockInfo, NOT_SUPPORTED)

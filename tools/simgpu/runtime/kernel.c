@@ -1,0 +1,98 @@
+/* Kernels, which do nothing, and the calls that nvcc writes around them. Registration runs in
+ * constructors, so it must not start the driver. */
+#include <stddef.h>
+#include <string.h>
+
+#include "runtime.h"
+
+/* clang-format off */
+#define NO_EFFECT(X) \
+    X(cudaLaunchKernel) X(cudaLaunchKernel_ptsz) X(__cudaLaunchKernel) X(__cudaLaunchKernel_ptsz) \
+    X(cudaLaunchKernelExC) X(cudaLaunchKernelExC_ptsz) X(cudaLaunchCooperativeKernel) \
+    X(cudaLaunchCooperativeKernel_ptsz) X(__cudaPushCallConfiguration) \
+    X(__cudaRegisterFatBinaryEnd) X(__cudaUnregisterFatBinary) X(__cudaRegisterFunction) \
+    X(__cudaRegisterVar) X(__cudaInitModule) X(cudaFuncSetAttribute) X(cudaFuncSetCacheConfig) \
+    X(cudaKernelSetAttributeForDevice) X(cudaMemcpyToSymbol) X(cudaMemcpyToSymbolAsync) \
+    X(cudaMemPrefetchAsync) X(cudaMemPrefetchAsync_v2) X(cudaMemAdvise) X(cudaMemAdvise_v2) \
+    X(cudaMemPoolSetAccess) X(cudaDeviceDisablePeerAccess) X(cudaDeviceSetLimit) \
+    X(cudaDeviceSetCacheConfig) X(cudaSetDeviceFlags) X(cudaProfilerStart) X(cudaProfilerStop) \
+    X(cudaLibraryUnload)
+
+/* Left to the real runtime, these would blame the driver's version. */
+#define UNSUPPORTED(X) \
+    X(cudaIpcGetMemHandle) X(cudaIpcOpenMemHandle) X(cudaIpcCloseMemHandle) \
+    X(cudaIpcGetEventHandle) X(cudaIpcOpenEventHandle) X(cudaGetSymbolAddress) \
+    X(cudaGraphCreate) X(cudaGraphAddNode) X(cudaGraphConditionalHandleCreate) \
+    X(cudaGraphDebugDotPrint) X(cudaGraphNodeGetDependencies) X(cudaGraphRetainUserObject) \
+    X(cudaUserObjectCreate) X(cudaUserObjectRelease) X(cudaStreamBeginCaptureToGraph) \
+    X(cudaStreamUpdateCaptureDependencies) X(cudaLibraryGetGlobal) X(cudaLibraryGetManaged)
+/* clang-format on */
+
+#define AS_UNSUPPORTED(name) SIMGPU_CONSTANT(name, runtime_result(CUDA_ERROR_NOT_SUPPORTED))
+NO_EFFECT(SIMGPU_SUCCEEDS)
+UNSUPPORTED(AS_UNSUPPORTED)
+
+static void *nothing; /* the handle of every binary, library and kernel */
+
+void **__cudaRegisterFatBinary(void *binary)
+{
+    (void)binary;
+    return &nothing;
+}
+
+/* The configuration goes only to the launch, which ignores it. */
+cudaError_t __cudaPopCallConfiguration(dim3 *grid, dim3 *block, size_t *shared_bytes,
+                                       cudaStream_t *stream)
+{
+    *grid = *block = (dim3){1, 1, 1};
+    *shared_bytes = 0;
+    *stream = NULL;
+    return cudaSuccess;
+}
+
+/* These differ in all but their first argument, which receives a handle. */
+#define GIVES_HANDLE(name)                                    \
+    cudaError_t handle_for_##name(void **out) __asm__(#name); \
+    cudaError_t handle_for_##name(void **out)                 \
+    {                                                         \
+        REQUIRE(out);                                         \
+        *out = &nothing;                                      \
+        return cudaSuccess;                                   \
+    }
+
+GIVES_HANDLE(__cudaGetKernel)
+GIVES_HANDLE(cudaGetKernel)
+GIVES_HANDLE(cudaGetFuncBySymbol)
+GIVES_HANDLE(cudaLibraryLoadData)
+GIVES_HANDLE(cudaLibraryLoadFromFile)
+GIVES_HANDLE(cudaLibraryGetKernel)
+
+cudaError_t cudaFuncGetAttributes(struct cudaFuncAttributes *out, const void *kernel)
+{
+    (void)kernel;
+    REQUIRE(out);
+    /* The structure's tail differs between versions. */
+    memset(out, 0, offsetof(struct cudaFuncAttributes, clusterDimMustBeSet));
+    out->maxThreadsPerBlock = SIMGPU_KERNEL_THREADS;
+    out->numRegs = SIMGPU_KERNEL_REGISTERS;
+    out->ptxVersion = out->binaryVersion = 80;
+    out->maxDynamicSharedSizeBytes = 48 << 10;
+    return cudaSuccess;
+}
+
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int *blocks, const void *kernel,
+                                                                   int threads, size_t shared_bytes,
+                                                                   unsigned flags)
+{
+    (void)kernel, (void)shared_bytes, (void)flags;
+    REQUIRE(blocks && threads > 0);
+    *blocks = SIMGPU_KERNEL_BLOCKS;
+    return cudaSuccess;
+}
+
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, const void *kernel,
+                                                          int threads, size_t shared_bytes)
+{
+    return cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(blocks, kernel, threads,
+                                                                  shared_bytes, 0);
+}
