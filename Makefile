@@ -178,7 +178,7 @@ lint-python:
 	$(call run_on,$(DEV_BIN)/ruff check --quiet,$(PYTHON_FILES))
 	$(call run_on,$(DEV_BIN)/mypy --strict --no-error-summary,$(TYPED_FILES))
 
-# A target per file, so that they run in parallel. Only here may the Makefile ask git.
+# A target per file, so that they run in parallel. Conditional, so that no other goal needs git.
 ifneq ($(filter lint-c,$(MAKECMDGOALS)),)
 lint-c: $(addprefix tidy/,$(filter %.c,$(FILES)))
 endif
@@ -186,7 +186,7 @@ endif
 tidy/%: %
 	$(call show,TIDY,$<)
 	$(DEV_BIN)/clang-tidy --quiet $< -- $(LANGUAGE) $(GPU_HEADERS) $(CPPFLAGS) -fexceptions \
-	    -I$(<D) -Ipreload -Icollector -Itools -isystem $(PYTHON_INCLUDE)
+	    -I$(<D) -I$(dir $(<D)) -Ipreload -Icollector -Itools -isystem $(PYTHON_INCLUDE)
 
 # ---- Installing
 
