@@ -4,10 +4,11 @@ SIMGPU_DIR := $(BUILD)/lib/gpumemprof/simgpu
 SIMGPU_PRODUCTS := $(addprefix $(SIMGPU_DIR)/,libsimgpu.so libcuda.so.1 libnvidia-ml.so.1)
 PRODUCTS += $(SIMGPU_PRODUCTS)
 
+SIMGPU_HIP = $(if $(findstring -DHAVE_HIP,$(HIP_FLAGS)),hip)
 simgpu_objects = $(call objects,$(wildcard $(patsubst %,tools/simgpu/%/*.c,$(1))))
 
 $(BUILD)/obj/tools/simgpu/%.o: EXTRA_CFLAGS = -fPIC -fno-semantic-interposition \
-    -ftls-model=initial-exec -Itools/simgpu $(GPU_HEADERS)
+    -ftls-model=initial-exec -Itools $(GPU_HEADERS)
 
 # -Bsymbolic: our own calls and addresses must never bind to an interposer.
 # DT_RPATH, unlike DT_RUNPATH, beats a real driver on LD_LIBRARY_PATH.
@@ -23,7 +24,7 @@ $(SIMGPU_DIR)/libcuda.so.1: $(call simgpu_objects,driver) tools/simgpu/exports.m
 $(SIMGPU_DIR)/libnvidia-ml.so.1: $(call simgpu_objects,nvml) $(SIMGPU_DIR)/libcuda.so.1
 	$(SIMGPU_LINK)
 
-$(SIMGPU_DIR)/libsimgpu.so: $(call simgpu_objects,runtime libraries hip) \
+$(SIMGPU_DIR)/libsimgpu.so: $(call simgpu_objects,runtime libraries $(SIMGPU_HIP)) \
     $(SIMGPU_DIR)/libcuda.so.1 $(SIMGPU_DIR)/libnvidia-ml.so.1
 	$(SIMGPU_LINK)
 

@@ -5,7 +5,7 @@
 
 #include "driver.h"
 #include "machine.h"
-#include "pci.h"
+#include "simgpu/pci.h"
 
 #define HAS(name, value) [CU_DEVICE_ATTRIBUTE_##name] = (value)
 

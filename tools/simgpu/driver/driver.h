@@ -6,8 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "abi.h"
-#include "simgpu.h"
+#include "simgpu/abi.h"
+#include "simgpu/simgpu.h"
 
 /* Returns a failed step's result from the calling function. */
 #define TRY(step)                  \

@@ -1,5 +1,5 @@
 #include "driver.h"
-#include "errors.h"
+#include "simgpu/errors.h"
 
 #define AS_ROW(name, runtime_name, hip_name, text) {CUDA_ERROR_##name, "CUDA_ERROR_" #name, text},
 static const struct simgpu_error errors[] = {SIMGPU_ERRORS(AS_ROW){0, "CUDA_SUCCESS", "no error"}};

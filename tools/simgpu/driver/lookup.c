@@ -54,22 +54,23 @@
     X(cuStreamGetCtx, 12050)
 
 /* Nothing runs, so these have no effect to model. */
-#define NO_EFFECT(X)                                                                         \
-    X(cuLaunchKernel)                                                                        \
-    X(cuLaunchKernelEx) X(cuLaunchCooperativeKernel) X(cuModuleUnload) X(cuFuncSetAttribute) \
-        X(cuFuncSetCacheConfig) X(cuCtxSetLimit) X(cuCtxEnablePeerAccess)                    \
-            X(cuCtxDisablePeerAccess) X(cuMemPoolSetAccess) X(cuTensorMapEncodeTiled)        \
-                X(cuProfilerStart) X(cuProfilerStop)
+#define NO_EFFECT(X)                                                                              \
+    X(cuLaunchKernel)                                                                             \
+    X(cuLaunchKernelEx)                                                                           \
+    X(cuLaunchCooperativeKernel) X(cuModuleUnload) X(cuFuncSetAttribute) X(cuFuncSetCacheConfig)  \
+        X(cuCtxSetLimit) X(cuCtxEnablePeerAccess) X(cuCtxDisablePeerAccess) X(cuMemPoolSetAccess) \
+            X(cuTensorMapEncodeTiled) X(cuProfilerStart) X(cuProfilerStop)
 
 /* Exported because programs link to them or insist on finding them. The unsuffixed memory calls
  * are the 32-bit ABI, whose pointers can't hold our addresses. */
 #undef cuMemAlloc
 #undef cuMemFree
-#define UNSUPPORTED(X)                                                                          \
-    X(cuMemAlloc)                                                                               \
-    X(cuMemFree) X(cuMemExportToShareableHandle) X(cuMemImportFromShareableHandle)              \
-        X(cuIpcGetMemHandle) X(cuIpcOpenMemHandle_v2) X(cuIpcCloseMemHandle) X(cuLinkCreate_v2) \
-            X(cuLinkAddData_v2) X(cuLinkComplete) X(cuLinkDestroy) X(cuModuleGetGlobal_v2)
+#define UNSUPPORTED(X)                                                                         \
+    X(cuMemAlloc)                                                                              \
+    X(cuMemFree)                                                                               \
+    X(cuMemExportToShareableHandle) X(cuMemImportFromShareableHandle) X(cuIpcGetMemHandle)     \
+        X(cuIpcOpenMemHandle_v2) X(cuIpcCloseMemHandle) X(cuLinkCreate_v2) X(cuLinkAddData_v2) \
+            X(cuLinkComplete) X(cuLinkDestroy) X(cuModuleGetGlobal_v2)
 
 #define AS_UNSUPPORTED(name) SIMGPU_CONSTANT(name, CUDA_ERROR_NOT_SUPPORTED)
 NO_EFFECT(SIMGPU_SUCCEEDS)

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "simgpu.h"
+#include "simgpu/simgpu.h"
 
 struct machine {
     int card_count; /* 0 if the settings are bad */

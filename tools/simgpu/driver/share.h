@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "simgpu.h"
+#include "simgpu/simgpu.h"
 
 /* Sets this process's use of a card; `present` lists it even with no bytes. Growth that doesn't
  * fit beside the other processes returns false and changes nothing. */

@@ -2,7 +2,7 @@
  * be absent, so enumerations are ints here and handles are our own types. */
 #include <stdlib.h>
 
-#include "runtime/runtime.h"
+#include "simgpu/runtime/runtime.h"
 
 enum status {
     SUCCESS = 0,

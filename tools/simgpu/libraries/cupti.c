@@ -2,7 +2,9 @@
  * undocumented tables, and CUDA 13's crashes without them. */
 #include <stddef.h>
 
-#include "simgpu.h"
+#include "simgpu/runtime/runtime.h"
+
+#define CUPTI_OF_CUDA_12 18
 
 enum status {
     SUCCESS = 0,
@@ -29,6 +31,25 @@ enum status cuptiActivityGetNumDroppedRecords(void *context, uint32_t stream, si
     return SUCCESS;
 }
 
+enum status cuptiGetVersion(uint32_t *version)
+{
+    if (!version)
+        return INVALID_PARAMETER;
+    /* CUPTI counted its versions up to CUDA 12, and has spelled out CUDA's since. */
+    int cuda = runtime_version();
+    *version = (uint32_t)(cuda < 13000 ? CUPTI_OF_CUDA_12 : cuda / 1000 * 10000 + cuda % 1000 * 10);
+    return SUCCESS;
+}
+
+enum status cuptiGetResultString(enum status status, const char **text)
+{
+    if (!text)
+        return INVALID_PARAMETER;
+    *text = status ? "not traced on the simulated GPU" : "CUPTI_SUCCESS";
+    return SUCCESS;
+}
+
+SIMGPU_CONSTANT(cuptiGetCallbackName, INVALID_PARAMETER)
 SIMGPU_CONSTANT(cuptiActivityGetNextRecord, MAX_LIMIT_REACHED) /* "no more" */
 
 /* clang-format off */

@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "pci.h"
-#include "simgpu.h"
+#include "simgpu/pci.h"
+#include "simgpu/simgpu.h"
 
 enum status {
     SUCCESS = 0,

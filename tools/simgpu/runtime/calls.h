@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "abi.h"
+#include "simgpu/abi.h"
 
 #define AS_POINTER(name, version, suffix) __typeof__(name##suffix) *name##suffix;
 struct driver_calls {

@@ -1,6 +1,6 @@
 /* Each thread's last error, and the errors' names. */
-#include "errors.h"
 #include "runtime.h"
+#include "simgpu/errors.h"
 
 static _Thread_local cudaError_t last_error;
 

@@ -5,7 +5,7 @@
 #include <cuda_runtime_api.h>
 
 #include "calls.h"
-#include "simgpu.h"
+#include "simgpu/simgpu.h"
 
 /* CUDA 12's header renames these, and both majors' callers need their own. */
 #undef cudaGetDeviceProperties

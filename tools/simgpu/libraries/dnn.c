@@ -1,0 +1,178 @@
+/* cuDNN: every operation has one engine, which succeeds at once and needs no workspace. */
+#include "dnn.h"
+
+#include <string.h>
+
+#include "simgpu/runtime/runtime.h"
+
+struct handle {
+    void *stream;
+};
+
+enum status cudnnCreate(struct handle **out)
+{
+    if (!out)
+        return BAD_PARAMETER;
+    if (runtime_bind())
+        return NOT_INITIALIZED;
+    *out = calloc(1, sizeof **out);
+    return *out ? SUCCESS : ALLOC_FAILED;
+}
+
+enum status cudnnDestroy(struct handle *handle)
+{
+    free(handle);
+    return SUCCESS;
+}
+
+enum status cudnnSetStream(struct handle *handle, void *stream)
+{
+    if (!handle)
+        return BAD_PARAMETER;
+    handle->stream = stream;
+    return SUCCESS;
+}
+
+enum status cudnnGetStream(const struct handle *handle, void **out)
+{
+    if (!handle || !out)
+        return BAD_PARAMETER;
+    *out = handle->stream;
+    return SUCCESS;
+}
+
+DESCRIPTOR(Tensor, struct tensor)
+
+enum status cudnnSetTensorNdDescriptor(struct tensor *tensor, int data_type, int rank,
+                                       const int *sizes, const int *strides)
+{
+    if (!tensor || rank < 1 || rank > TENSOR_MAX_RANK || !sizes || !strides)
+        return BAD_PARAMETER;
+    *tensor = (struct tensor){.data_type = data_type, .rank = rank};
+    memcpy(tensor->sizes, sizes, (size_t)rank * sizeof *sizes);
+    memcpy(tensor->strides, strides, (size_t)rank * sizeof *strides);
+    return SUCCESS;
+}
+
+enum status cudnnGetTensorNdDescriptor(const struct tensor *tensor, int room, int *data_type,
+                                       int *rank, int *sizes, int *strides)
+{
+    if (!tensor || !data_type || !rank || !sizes || !strides)
+        return BAD_PARAMETER;
+    *data_type = tensor->data_type;
+    *rank = tensor->rank;
+    for (int i = 0; i < room && i < tensor->rank; i++) {
+        sizes[i] = tensor->sizes[i];
+        strides[i] = tensor->strides[i];
+    }
+    return SUCCESS;
+}
+
+/* Nothing reads the other descriptors, so one serves all. */
+static enum status create_blank(void **out)
+{
+    static char blank;
+    if (!out)
+        return BAD_PARAMETER;
+    *out = &blank;
+    return SUCCESS;
+}
+
+#define BLANK_DESCRIPTOR(Name)                                 \
+    SIMGPU_ALIAS(cudnnCreate##Name##Descriptor, create_blank); \
+    SIMGPU_SUCCEEDS(cudnnDestroy##Name##Descriptor)
+
+enum status cudnnBackendCreateDescriptor(int kind, void **out)
+{
+    (void)kind;
+    return create_blank(out);
+}
+
+enum attribute_type {
+    TYPE_INT64 = 3,
+    TYPE_CHAR = 24
+};
+enum attribute {
+    HEURISTIC_RESULTS = 202,
+    CONFIGURATION_ENGINE = 300,
+    PLAN_CONFIGURATION = 401,
+    GRAPH_ENGINE_COUNT = 802,
+    ENGINE_GRAPH = 1300
+};
+
+/* Numbers are 0, and lists (of knobs, of notes) are empty. A descriptor that the caller asks us to
+ * fill in is blank already. */
+enum status cudnnBackendGetAttribute(const void *descriptor, int attribute, int type, int64_t room,
+                                     int64_t *count, void *out)
+{
+    if (!descriptor)
+        return BAD_PARAMETER;
+    if (type == TYPE_CHAR)
+        return NOT_SUPPORTED;
+    if (type == TYPE_INT64 && room > 0 && out)
+        *(int64_t *)out = attribute == GRAPH_ENGINE_COUNT;
+    if (count)
+        *count = type == TYPE_INT64 || attribute == HEURISTIC_RESULTS ||
+                 attribute == CONFIGURATION_ENGINE || attribute == PLAN_CONFIGURATION ||
+                 attribute == ENGINE_GRAPH;
+    return SUCCESS;
+}
+
+/* Defines a query whose answer, after `before` arguments that don't matter, is a size. */
+#define SKIP_1 uintptr_t a __attribute__((unused))
+#define SKIP_5                                                                        \
+    SKIP_1, uintptr_t b __attribute__((unused)), uintptr_t c __attribute__((unused)), \
+        uintptr_t d __attribute__((unused)), uintptr_t e __attribute__((unused))
+#define SKIP_8                                                                        \
+    SKIP_5, uintptr_t f __attribute__((unused)), uintptr_t g __attribute__((unused)), \
+        uintptr_t h __attribute__((unused))
+#define SKIP_10 SKIP_8, uintptr_t i __attribute__((unused)), uintptr_t j __attribute__((unused))
+#define SIZE_QUERY(name, before, bytes)          \
+    enum status name(SKIP_##before, size_t *out) \
+    {                                            \
+        if (!out)                                \
+            return BAD_PARAMETER;                \
+        *out = bytes;                            \
+        return SUCCESS;                          \
+    }
+
+/* clang-format off */
+SIZE_QUERY(cudnnGetBatchNormalizationForwardTrainingExWorkspaceSize, 8, 0)
+SIZE_QUERY(cudnnGetBatchNormalizationBackwardExWorkspaceSize, 10, 0)
+SIZE_QUERY(cudnnGetBatchNormalizationTrainingExReserveSpaceSize, 5, 0)
+SIZE_QUERY(cudnnGetCTCLossWorkspaceSize, 8, 0)
+SIZE_QUERY(cudnnGetCTCLossWorkspaceSize_v8, 5, 0)
+SIZE_QUERY(cudnnDropoutGetStatesSize, 1, 1) /* PyTorch rejects an empty state */
+
+#define BLANK_DESCRIPTORS(X) \
+    X(Activation) X(Convolution) X(CTCLoss) X(Dropout) X(Filter) X(Pooling) X(RNNData) \
+    X(SpatialTransformer)
+
+#define NO_EFFECT(X) \
+    X(cudnnBackendSetAttribute) X(cudnnBackendFinalize) X(cudnnBackendExecute) \
+    X(cudnnBackendDestroyDescriptor) X(cudnnSetActivationDescriptor) \
+    X(cudnnSetConvolutionNdDescriptor) X(cudnnSetConvolutionGroupCount) \
+    X(cudnnSetConvolutionMathType) X(cudnnSetCTCLossDescriptorEx) X(cudnnSetCTCLossDescriptor_v9) \
+    X(cudnnSetDropoutDescriptor) X(cudnnRestoreDropoutDescriptor) X(cudnnSetFilterNdDescriptor) \
+    X(cudnnSetPooling2dDescriptor) X(cudnnSetRNNDataDescriptor) \
+    X(cudnnSetSpatialTransformerNdDescriptor) X(cudnnBatchNormalizationForwardInference) \
+    X(cudnnBatchNormalizationForwardTrainingEx) X(cudnnBatchNormalizationBackwardEx) \
+    X(cudnnConvolutionForward) X(cudnnConvolutionBackwardData) X(cudnnConvolutionBackwardFilter) \
+    X(cudnnConvolutionBiasActivationForward) X(cudnnPoolingForward) X(cudnnCTCLoss) \
+    X(cudnnCTCLoss_v8) X(cudnnRNNForward) X(cudnnRNNBackwardData_v8) X(cudnnRNNBackwardWeights_v8) \
+    X(cudnnSpatialTfGridGeneratorForward) X(cudnnSpatialTfGridGeneratorBackward) \
+    X(cudnnSpatialTfSamplerForward) X(cudnnSpatialTfSamplerBackward)
+
+/* cuDNN 7's choice of algorithms. The real library must never see our handles. */
+#define UNSUPPORTED(X) \
+    X(cudnnGetFilterNdDescriptor) X(cudnnFindConvolutionForwardAlgorithmEx) \
+    X(cudnnFindConvolutionBackwardDataAlgorithmEx) X(cudnnFindConvolutionBackwardFilterAlgorithmEx) \
+    X(cudnnGetConvolutionForwardAlgorithm_v7) X(cudnnGetConvolutionBackwardDataAlgorithm_v7) \
+    X(cudnnGetConvolutionBackwardFilterAlgorithm_v7) X(cudnnGetConvolutionForwardWorkspaceSize) \
+    X(cudnnGetConvolutionBackwardDataWorkspaceSize) X(cudnnGetConvolutionBackwardFilterWorkspaceSize)
+
+#define AS_UNSUPPORTED(name) SIMGPU_CONSTANT(name, NOT_SUPPORTED)
+BLANK_DESCRIPTORS(BLANK_DESCRIPTOR)
+NO_EFFECT(SIMGPU_SUCCEEDS)
+UNSUPPORTED(AS_UNSUPPORTED)
+/* clang-format on */
