@@ -47,7 +47,7 @@ static inline CUstream stream_per_thread(CUstream stream)
 
 static inline void *address_to_pointer(CUdeviceptr address)
 {
-    return (void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr): unified addressing */
+    return (void *)(uintptr_t)address;
 }
 
 /* The calls that our runtimes make. X(base name, first version, suffix of that version) */

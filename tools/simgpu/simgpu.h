@@ -1,6 +1,8 @@
 /* simgpu.h: what the simulated driver exports beyond CUDA's names. Any thread may call these. */
 #pragma once
 
+#include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #define SIMGPU_MAX_CARDS 16
@@ -44,6 +46,17 @@ void gpumemprof_simulated_card(int card, struct simgpu_card *out);
 /* cuGetProcAddress under a name that no profiler interposes. */
 void *gpumemprof_simulated_lookup(const char *name, int version, uint64_t flags);
 
+/* Set by a launch, and cleared by the next upload. It orders nothing. */
+extern atomic_bool gpumemprof_simulated_launched;
+
+/* All that a launch does. Looking first keeps threads from fighting over the cache line. */
+static inline int simgpu_launch(void)
+{
+    if (!atomic_load_explicit(&gpumemprof_simulated_launched, memory_order_relaxed))
+        atomic_store_explicit(&gpumemprof_simulated_launched, true, memory_order_relaxed);
+    return 0;
+}
+
 /* Exports `name` as another name for `target`, which the same file defines. */
 #define SIMGPU_ALIAS(name, target) extern __typeof__(target)(name) __attribute__((alias(#target)))
 
@@ -56,3 +69,4 @@ void *gpumemprof_simulated_lookup(const char *name, int version, uint64_t flags)
         return status;                        \
     }
 #define SIMGPU_SUCCEEDS(name) SIMGPU_CONSTANT(name, 0)
+#define SIMGPU_LAUNCHES(name) SIMGPU_CONSTANT(name, simgpu_launch())

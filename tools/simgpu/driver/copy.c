@@ -4,6 +4,15 @@
 
 #include "driver.h"
 
+#define UPLOAD_SLOTS 1021 /* a prime, as addresses are aligned */
+
+struct upload {
+    CUdeviceptr start;
+    size_t bytes;
+};
+
+atomic_bool gpumemprof_simulated_launched;
+
 /* An address that we don't know is taken for the host's, unless it must be the device's. */
 static CUresult check_range(CUdeviceptr start, size_t bytes, bool must_be_known)
 {
@@ -24,6 +33,29 @@ static CUresult check_range(CUdeviceptr start, size_t bytes, bool must_be_known)
     return CUDA_SUCCESS;
 }
 
+static bool on_device(CUdeviceptr address)
+{
+    const struct region *region = region_overlapping(address, 1);
+    return region && !region_on_host(region) && region->kind != REGION_MANAGED;
+}
+
+/* The latest write that began at an address, unless another address took its slot. */
+static struct upload *upload_slot(CUdeviceptr start)
+{
+    static struct upload slots[UPLOAD_SLOTS];
+    return &slots[start % UPLOAD_SLOTS];
+}
+
+/* A scalar that is read after a launch is usually a kernel's result, which nobody wrote. The bytes
+ * there are an earlier tensor's, and as the count for nonzero() they would allocate gigabytes. */
+static bool is_unwritten_result(CUdeviceptr from, size_t bytes)
+{
+    const struct upload *last = upload_slot(from);
+    bool uploaded_as_such = last->start == from && last->bytes == bytes;
+    return bytes <= sizeof(uint64_t) && gpumemprof_simulated_launched && !uploaded_as_such &&
+           on_device(from);
+}
+
 static CUresult copy(CUdeviceptr to, bool to_device, CUdeviceptr from, bool from_device,
                      size_t bytes)
 {
@@ -32,8 +64,17 @@ static CUresult copy(CUdeviceptr to, bool to_device, CUdeviceptr from, bool from
         return CUDA_SUCCESS;
     TRY(check_range(to, bytes, to_device));
     TRY(check_range(from, bytes, from_device));
-    if (bytes <= SIMGPU_SMALL_BYTES)
+    if (bytes > SIMGPU_SMALL_BYTES)
+        return CUDA_SUCCESS;
+
+    if (is_unwritten_result(from, bytes))
+        memset(address_to_pointer(to), 0, bytes);
+    else
         memmove(address_to_pointer(to), address_to_pointer(from), bytes);
+    if (on_device(to))
+        *upload_slot(to) = (struct upload){to, bytes};
+    if (on_device(to) && !on_device(from))
+        gpumemprof_simulated_launched = false;
     return CUDA_SUCCESS;
 }
 

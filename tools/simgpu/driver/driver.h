@@ -134,6 +134,12 @@ struct region {
     void (*settle)(struct region *region); /* gives its bytes back; may be null */
 };
 
+static inline bool region_on_host(const struct region *region)
+{
+    return region->kind == REGION_PINNED || region->kind == REGION_REGISTERED ||
+           region->device == HOST;
+}
+
 /* Zeroed pages that cost nothing until touched; 0 on failure. */
 CUdeviceptr pages_map(size_t size);
 void pages_unmap(CUdeviceptr start, size_t size);

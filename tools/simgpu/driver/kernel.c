@@ -18,7 +18,6 @@ CUresult cuModuleLoad(CUmodule *out, const char *path)
     return cuModuleLoadData(out, path);
 }
 
-/* NOLINTNEXTLINE(readability-non-const-parameter): the prototype is CUDA's */
 CUresult cuModuleLoadDataEx(CUmodule *out, const void *image, unsigned count, CUjit_option *options,
                             void **values)
 {

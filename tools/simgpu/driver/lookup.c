@@ -53,26 +53,27 @@
     X(cuStreamGetCaptureInfo, 12030) \
     X(cuStreamGetCtx, 12050)
 
+/* clang-format off */
+#define LAUNCHES(X) X(cuLaunchKernel) X(cuLaunchKernelEx) X(cuLaunchCooperativeKernel)
+
 /* Nothing runs, so these have no effect to model. */
-#define NO_EFFECT(X)                                                                              \
-    X(cuLaunchKernel)                                                                             \
-    X(cuLaunchKernelEx)                                                                           \
-    X(cuLaunchCooperativeKernel) X(cuModuleUnload) X(cuFuncSetAttribute) X(cuFuncSetCacheConfig)  \
-        X(cuCtxSetLimit) X(cuCtxEnablePeerAccess) X(cuCtxDisablePeerAccess) X(cuMemPoolSetAccess) \
-            X(cuTensorMapEncodeTiled) X(cuProfilerStart) X(cuProfilerStop)
+#define NO_EFFECT(X) \
+    X(cuModuleUnload) X(cuFuncSetAttribute) X(cuFuncSetCacheConfig) X(cuCtxSetLimit) \
+    X(cuCtxEnablePeerAccess) X(cuCtxDisablePeerAccess) X(cuMemPoolSetAccess) \
+    X(cuTensorMapEncodeTiled) X(cuProfilerStart) X(cuProfilerStop)
 
 /* Exported because programs link to them or insist on finding them. The unsuffixed memory calls
  * are the 32-bit ABI, whose pointers can't hold our addresses. */
 #undef cuMemAlloc
 #undef cuMemFree
-#define UNSUPPORTED(X)                                                                         \
-    X(cuMemAlloc)                                                                              \
-    X(cuMemFree)                                                                               \
-    X(cuMemExportToShareableHandle) X(cuMemImportFromShareableHandle) X(cuIpcGetMemHandle)     \
-        X(cuIpcOpenMemHandle_v2) X(cuIpcCloseMemHandle) X(cuLinkCreate_v2) X(cuLinkAddData_v2) \
-            X(cuLinkComplete) X(cuLinkDestroy) X(cuModuleGetGlobal_v2)
+#define UNSUPPORTED(X) \
+    X(cuMemAlloc) X(cuMemFree) X(cuMemExportToShareableHandle) X(cuMemImportFromShareableHandle) \
+    X(cuIpcGetMemHandle) X(cuIpcOpenMemHandle_v2) X(cuIpcCloseMemHandle) X(cuLinkCreate_v2) \
+    X(cuLinkAddData_v2) X(cuLinkComplete) X(cuLinkDestroy) X(cuModuleGetGlobal_v2)
+/* clang-format on */
 
 #define AS_UNSUPPORTED(name) SIMGPU_CONSTANT(name, CUDA_ERROR_NOT_SUPPORTED)
+LAUNCHES(SIMGPU_LAUNCHES)
 NO_EFFECT(SIMGPU_SUCCEEDS)
 UNSUPPORTED(AS_UNSUPPORTED)
 
@@ -92,7 +93,7 @@ CUresult cuGetExportTable(const void **table, const CUuuid *id)
 #define AS_ROW(name, version, suffix) {#name, version, false, (void *)name##suffix},
 #define AS_PER_THREAD_ROW(name, version, suffix) {#name, version, true, (void *)name##suffix},
 #define AS_MISSING_ROW(name, version) {#name, version, false, (void *)not_supported},
-#define AS_NO_EFFECT_ROW(name) {#name, 0, false, (void *)constant_##name},
+#define AS_CONSTANT_ROW(name) {#name, 0, false, (void *)constant_##name},
 
 static const struct row {
     const char *name;
@@ -105,7 +106,8 @@ static const struct row {
     OTHER_CALLS(AS_ROW)
     DRIVER_PER_THREAD_CALLS(AS_PER_THREAD_ROW)
     MISSING_VARIANTS(AS_MISSING_ROW)
-    NO_EFFECT(AS_NO_EFFECT_ROW)
+    LAUNCHES(AS_CONSTANT_ROW)
+    NO_EFFECT(AS_CONSTANT_ROW)
     /* clang-format on */
 };
 

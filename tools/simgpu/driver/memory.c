@@ -7,8 +7,7 @@
 
 static CUdevice payer(const struct region *region)
 {
-    bool pinned = region->kind == REGION_PINNED || region->kind == REGION_REGISTERED;
-    return pinned ? HOST : region->device;
+    return region_on_host(region) ? HOST : region->device;
 }
 
 static void settle(struct region *region)

@@ -3,9 +3,7 @@
 
 static CUmemorytype memory_type(const struct region *region)
 {
-    bool on_host = region->kind == REGION_PINNED || region->kind == REGION_REGISTERED ||
-                   region->device == HOST;
-    return on_host ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+    return region_on_host(region) ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
 }
 
 /* A region with no size stands for an unknown address, whose answers are null. */
@@ -13,8 +11,7 @@ static CUresult describe(void *out, CUpointer_attribute attribute, const struct 
                          CUdeviceptr address)
 {
     bool known = region->size;
-    bool host_can_read =
-        memory_type(region) == CU_MEMORYTYPE_HOST || region->kind == REGION_MANAGED;
+    bool host_can_read = region_on_host(region) || region->kind == REGION_MANAGED;
 
     REQUIRE(out);
     switch (attribute) {
@@ -62,7 +59,6 @@ CUresult cuPointerGetAttribute(void *out, CUpointer_attribute attribute, CUdevic
     return describe(out, attribute, region, address);
 }
 
-/* NOLINTNEXTLINE(readability-non-const-parameter): the prototype is CUDA's */
 CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes, void **outs,
                                 CUdeviceptr address)
 {

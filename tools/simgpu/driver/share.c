@@ -89,21 +89,22 @@ static void sweep(void)
 {
     const char *ours = table_path() + sizeof FOLDER;
     size_t prefix = (size_t)(strrchr(ours, '-') + 1 - ours);
-    DIR *folder = opendir(FOLDER);
-    if (!folder)
+    DIR *listing = opendir(FOLDER);
+    if (!listing)
         return;
 
-    for (const struct dirent *entry; (entry = readdir(folder));) {
+    int folder = dirfd(listing);
+    for (const struct dirent *entry; folder >= 0 && (entry = readdir(listing));) {
         if (strncmp(entry->d_name, ours, prefix) != 0 || strcmp(entry->d_name, ours) == 0)
             continue;
-        int fd = open_own_file(dirfd(folder), entry->d_name, 0);
+        int fd = open_own_file(folder, entry->d_name, 0);
         if (fd < 0)
             continue;
         if (lock_bytes(fd, F_SETLK, F_WRLCK, 0, GATE + 1) == 0 && still_linked(fd))
-            unlinkat(dirfd(folder), entry->d_name, 0);
+            unlinkat(folder, entry->d_name, 0);
         close(fd);
     }
-    closedir(folder);
+    closedir(listing);
 }
 
 static void close_table(void)

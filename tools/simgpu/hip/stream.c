@@ -41,4 +41,4 @@ hipError_t hipGraphDestroy(hipGraph_t graph)
     return STARTED(cuGraphDestroy((CUgraph)graph));
 }
 
-SIMGPU_SUCCEEDS(hipLaunchKernel)
+SIMGPU_LAUNCHES(hipLaunchKernel)

@@ -44,6 +44,14 @@ struct pci_info {
     char id[32];
 };
 
+/* Later versions add to its end. */
+struct fabric_info {
+    unsigned version;
+    unsigned char cluster[16];
+    unsigned status, clique;
+    unsigned char state; /* 0: the card has no fabric */
+};
+
 static atomic_int users;
 static const char handles[SIMGPU_MAX_CARDS]; /* a card's handle is its element's address */
 
@@ -208,6 +216,15 @@ enum status nvmlDeviceGetPciInfo_v3(const char *handle, struct pci_info *out)
     return SUCCESS;
 }
 
+enum status nvmlDeviceGetGpuFabricInfoV(const char *handle, struct fabric_info *out)
+{
+    struct simgpu_card card;
+    enum status status = describe(handle, out, &card);
+    if (!status)
+        *out = (struct fabric_info){.version = out->version};
+    return status;
+}
+
 enum status nvmlDeviceGetMemoryInfo(const char *handle, struct memory_v1 *out)
 {
     struct simgpu_card card;
@@ -268,7 +285,6 @@ SIMGPU_ALIAS(nvmlDeviceGetComputeRunningProcesses_v2, nvmlDeviceGetComputeRunnin
 /* PyTorch and monitoring tools insist on finding these. */
 SIMGPU_CONSTANT(nvmlDeviceGetNvLinkRemoteDeviceType, NOT_SUPPORTED)
 SIMGPU_CONSTANT(nvmlDeviceGetNvLinkRemotePciInfo_v2, NOT_SUPPORTED)
-SIMGPU_CONSTANT(nvmlDeviceGetGpuFabricInfoV, NOT_SUPPORTED)
 SIMGPU_CONSTANT(nvmlDeviceGetUtilizationRates, NOT_SUPPORTED)
 SIMGPU_CONSTANT(nvmlDeviceGetTemperature, NOT_SUPPORTED)
 SIMGPU_CONSTANT(nvmlDeviceGetPowerUsage, NOT_SUPPORTED)

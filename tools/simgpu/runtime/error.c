@@ -2,24 +2,17 @@
 #include "runtime.h"
 #include "simgpu/errors.h"
 
-static _Thread_local cudaError_t last_error;
-
-cudaError_t runtime_result(CUresult result)
-{
-    if (result)
-        last_error = (cudaError_t)result;
-    return (cudaError_t)result;
-}
+_Thread_local cudaError_t runtime_last_error;
 
 cudaError_t cudaPeekAtLastError(void)
 {
-    return last_error;
+    return runtime_last_error;
 }
 
 cudaError_t cudaGetLastError(void)
 {
-    cudaError_t error = last_error;
-    last_error = cudaSuccess;
+    cudaError_t error = runtime_last_error;
+    runtime_last_error = cudaSuccess;
     return error;
 }
 

@@ -6,10 +6,13 @@
 #include "runtime.h"
 
 /* clang-format off */
-#define NO_EFFECT(X) \
+#define LAUNCHES(X) \
     X(cudaLaunchKernel) X(cudaLaunchKernel_ptsz) X(__cudaLaunchKernel) X(__cudaLaunchKernel_ptsz) \
     X(cudaLaunchKernelExC) X(cudaLaunchKernelExC_ptsz) X(cudaLaunchCooperativeKernel) \
-    X(cudaLaunchCooperativeKernel_ptsz) X(__cudaPushCallConfiguration) \
+    X(cudaLaunchCooperativeKernel_ptsz)
+
+#define NO_EFFECT(X) \
+    X(__cudaPushCallConfiguration) \
     X(__cudaRegisterFatBinaryEnd) X(__cudaUnregisterFatBinary) X(__cudaRegisterFunction) \
     X(__cudaRegisterVar) X(__cudaInitModule) X(cudaFuncSetAttribute) X(cudaFuncSetCacheConfig) \
     X(cudaKernelSetAttributeForDevice) X(cudaMemcpyToSymbol) X(cudaMemcpyToSymbolAsync) \
@@ -28,7 +31,16 @@
     X(cudaStreamUpdateCaptureDependencies) X(cudaLibraryGetGlobal) X(cudaLibraryGetManaged)
 /* clang-format on */
 
+/* PyTorch counts on a launch to give a new thread its context. */
+static cudaError_t launch(void)
+{
+    simgpu_launch();
+    return runtime_result(runtime_bind());
+}
+
+#define AS_LAUNCH(name) SIMGPU_CONSTANT(name, launch())
 #define AS_UNSUPPORTED(name) SIMGPU_CONSTANT(name, runtime_result(CUDA_ERROR_NOT_SUPPORTED))
+LAUNCHES(AS_LAUNCH)
 NO_EFFECT(SIMGPU_SUCCEEDS)
 UNSUPPORTED(AS_UNSUPPORTED)
 

@@ -20,8 +20,15 @@ CUresult runtime_start(void);
 /* Also gives the thread a context, unless it has a usable one. */
 CUresult runtime_bind(void);
 
+extern _Thread_local cudaError_t runtime_last_error;
+
 /* Keeps a failure as the thread's last error. The driver and runtime number errors alike. */
-cudaError_t runtime_result(CUresult result);
+static inline cudaError_t runtime_result(CUresult result)
+{
+    if (result)
+        runtime_last_error = (cudaError_t)result;
+    return (cudaError_t)result;
+}
 
 /* Makes a driver call that needs no context, or one that does. */
 #define STARTED(call)                     \
@@ -43,13 +50,7 @@ cudaError_t runtime_result(CUresult result);
             return failure;           \
     } while (0)
 
-#define REQUIRE(condition) TRY((condition) ? cudaSuccess : runtime_invalid_value())
-
-static inline cudaError_t runtime_invalid_value(void)
-{
-    runtime_result(CUDA_ERROR_INVALID_VALUE);
-    return cudaErrorInvalidValue;
-}
+#define REQUIRE(condition) TRY((condition) ? cudaSuccess : runtime_result(CUDA_ERROR_INVALID_VALUE))
 
 /* The version of the real runtime that the job was built for, as in CUDART_VERSION. */
 int runtime_version(void);
