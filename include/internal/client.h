@@ -1,0 +1,82 @@
+/* client.h: the near end of the collector's socket, for the preload and the commands alike.
+ * A request is one line of JSON, and so is its answer; docs/formats.md lists them. */
+#pragma once
+
+#include "internal/clock.h"
+#include "internal/run.h"
+
+#define COLLECTOR_PROGRAM "gpumemprof-collector"
+#define PRELOAD_LIBRARY "libgpumemprof.so"
+#define COLLECTOR_LISTEN_FD 3
+#define ANSWER_OK "{\"ok\":true"
+
+/* The pid of the process at the other end, or -EACCES if it is another user's. */
+static inline int socket_peer(int fd)
+{
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0)
+        return -errno;
+    return peer.uid == geteuid() ? peer.pid : -EACCES;
+}
+
+static inline void socket_set_timeout(int fd, uint64_t timeout_ns)
+{
+    struct timeval timeout = {(time_t)(timeout_ns / SECOND_NS),
+                              (suseconds_t)(timeout_ns % SECOND_NS / MICROSECOND_NS)};
+
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
+}
+
+/* Connects to the collector of `folder`. Returns the socket or -errno. */
+static inline int client_connect(const char *folder, uint64_t timeout_ns)
+{
+    struct sockaddr_un address;
+    socklen_t length = run_address(folder, &address);
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+    if (fd < 0)
+        return -errno;
+    socket_set_timeout(fd, timeout_ns);
+    int status = connect(fd, (struct sockaddr *)&address, length) == 0 ? socket_peer(fd) : -errno;
+    if (status >= 0)
+        return fd;
+    close(fd);
+    return status;
+}
+
+/* Sends one request, with a descriptor if attached_fd >= 0. Returns 0 or -errno. */
+static inline int client_send(int fd, const char *request, int attached_fd)
+{
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {0};
+    struct iovec part = {(void *)request, strlen(request)};
+    struct msghdr message = {.msg_iov = &part, .msg_iovlen = 1};
+
+    if (attached_fd >= 0) {
+        message.msg_control = control;
+        message.msg_controllen = sizeof control;
+        struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+        *header = (struct cmsghdr){CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
+        memcpy(CMSG_DATA(header), &attached_fd, sizeof(int));
+    }
+    return TEMP_FAILURE_RETRY(sendmsg(fd, &message, MSG_NOSIGNAL)) < 0 ? -errno : 0;
+}
+
+/* Reads an answer that says no more than yes or no. Returns 0 or -errno. */
+static inline int client_expect_ok(int fd, uint64_t deadline_ns)
+{
+    char answer[256];
+    ssize_t size;
+
+    do /* a signal restarts the socket's timeout, so a fast timer would keep us here for ever */
+        size = recv(fd, answer, sizeof answer, 0);
+    while (size < 0 && errno == EINTR && clock_now_ns() < deadline_ns);
+
+    if (size < 0)
+        return errno == EAGAIN || errno == EINTR ? -ETIMEDOUT : -errno;
+    if (size == 0)
+        return -ECONNRESET;
+    return strncmp(answer, ANSWER_OK, strlen(ANSWER_OK)) == 0 ? 0 : -EPROTO;
+}

@@ -1,0 +1,102 @@
+/* identity.h: what a recording may say about a process, as a series of NAME=value texts.
+ * Environments and command lines hold secrets, so only the parts listed here are kept. */
+#pragma once
+
+#include <fcntl.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "internal/record.h"
+
+/* Lower-case names are ours: run, cwd, command, simulated, forked. */
+struct identity {
+    char data[RECORD_MAX_PAYLOAD];
+    uint32_t size;
+};
+
+/* In order of trust: torchrun under Slurm sets both RANK and SLURM_PROCID. */
+#define RANK_VARIABLES "RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"
+
+static inline void identity_add(struct identity *identity, const char *name, const char *value)
+{
+    size_t room = sizeof identity->data - identity->size;
+    int length = snprintf(identity->data + identity->size, room, "%s=%s", name, value);
+
+    if (length > 0 && (size_t)length < room)
+        identity->size += (uint32_t)length + 1;
+}
+
+/* Adds an entry of the environment if it is on the allow-list. */
+static inline void identity_offer_variable(struct identity *identity, const char *entry)
+{
+    static const char *const allowed[] = {
+        RANK_VARIABLES,
+        "LOCAL_RANK",
+        "WORLD_SIZE",
+        "SLURM_JOB_ID",
+        "CUDA_VISIBLE_DEVICES",
+        "HIP_VISIBLE_DEVICES",
+        "ROCR_VISIBLE_DEVICES",
+        "PYTORCH_ALLOC_CONF",
+        "PYTORCH_CUDA_ALLOC_CONF",
+        "PYTORCH_HIP_ALLOC_CONF",
+        "PYTORCH_NO_CUDA_MEMORY_CACHING",
+        "XLA_PYTHON_CLIENT_ALLOCATOR",
+        "XLA_PYTHON_CLIENT_MEM_FRACTION",
+        "XLA_PYTHON_CLIENT_PREALLOCATE",
+        "TF_FORCE_GPU_ALLOW_GROWTH",
+    };
+
+    for (size_t i = 0; i < sizeof allowed / sizeof *allowed; i++) {
+        size_t length = strlen(allowed[i]);
+        if (strncmp(entry, allowed[i], length) == 0 && entry[length] == '=')
+            identity_add(identity, allowed[i], entry + length + 1);
+    }
+}
+
+/* The script or module in a Python command line, which ends at `end`; else "". */
+static inline const char *identity_script(const char *argument, const char *end)
+{
+    for (; argument < end; argument += strlen(argument) + 1) {
+        if (strcmp(argument, "-c") == 0)
+            break;
+        if (strcmp(argument, "-X") == 0 || strcmp(argument, "-W") == 0)
+            argument += strlen(argument) + 1;
+        else if (argument[0] != '-')
+            return argument[strcspn(argument, " \n")] && access(argument, F_OK) ? "" : argument;
+    }
+    return "";
+}
+
+/* Adds the process's folder, and of its command line only the program and Python's script. */
+static inline void identity_add_command(struct identity *identity, int pid)
+{
+    char path[40], text[4096], command[512];
+
+    snprintf(path, sizeof path, "/proc/%d/cwd", pid);
+    ssize_t size = readlink(path, text, sizeof text - 1);
+    if (size > 0) {
+        text[size] = 0;
+        identity_add(identity, "cwd", text);
+    }
+
+    snprintf(path, sizeof path, "/proc/%d/cmdline", pid);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    size = read(fd, text, sizeof text - 2);
+    close(fd);
+    if (size <= 0)
+        return;
+    text[size] = text[size + 1] = 0;
+
+    const char *arguments = text + strlen(text) + 1;
+    text[strcspn(text, " ")] = 0; /* a process title may be a whole command line in one word */
+    const char *slash = strrchr(text, '/');
+    const char *program = slash ? slash + 1 : text;
+    const char *script = strncmp(program, "python", 6) ? "" : identity_script(arguments, text + size);
+    snprintf(command, sizeof command, "%.200s%s%.300s", program, *script ? " " : "", script);
+    identity_add(identity, "command", command);
+}

@@ -1,0 +1,169 @@
+/* launch.h: starts the collector so that the job cannot tell.
+ *
+ * We may be inside an allocator's lock in a process with many threads, so there is no fork(): a
+ * go-between shares our memory, binds the socket, starts the collector and ends. It has no exit
+ * signal, so neither the job's SIGCHLD handler nor its wait() sees it. */
+#pragma once
+
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "internal/client.h"
+
+#define LAUNCH_STACK_BYTES ((size_t)64 << 10)
+#define LAUNCH_CLOSE_RANGE 436 /* the same number everywhere; old headers lack it */
+
+struct launch {
+    const char *program, *folder;
+    char **environment;
+    struct sockaddr_un address;
+    socklen_t address_length;
+    char *stacks;
+    int listen_fd, error;
+};
+
+/* Holding any of the job's descriptors would keep its pipes from reaching their end. */
+static inline void launch_drop_descriptors(int listen_fd)
+{
+    struct rlimit limit = {1024, 1024};
+
+    if (listen_fd != COLLECTOR_LISTEN_FD)
+        dup2(listen_fd, COLLECTOR_LISTEN_FD);
+    if (syscall(LAUNCH_CLOSE_RANGE, COLLECTOR_LISTEN_FD + 1, ~0U, 0) != 0) {
+        getrlimit(RLIMIT_NOFILE, &limit);
+        for (rlim_t fd = COLLECTOR_LISTEN_FD + 1; fd < limit.rlim_cur && fd < 1 << 20; fd++)
+            close((int)fd);
+    }
+    for (int fd = 0; fd < COLLECTOR_LISTEN_FD; fd++) {
+        close(fd);
+        open("/dev/null", O_RDWR);
+    }
+}
+
+static inline int launch_collector(void *argument)
+{
+    struct launch *launch = argument;
+    const char *arguments[] = {COLLECTOR_PROGRAM, "--listening", launch->folder, NULL};
+
+    launch_drop_descriptors(launch->listen_fd);
+    execve(launch->program, (char **)arguments, launch->environment);
+    launch->error = errno;
+    return 127;
+}
+
+static inline int launch_go_between(void *argument)
+{
+    struct launch *launch = argument;
+    int fd = launch->listen_fd = socket(AF_UNIX, SOCK_STREAM, 0);
+
+    setsid();
+    if (fd < 0 || bind(fd, (struct sockaddr *)&launch->address, launch->address_length) != 0 ||
+        listen(fd, SOMAXCONN) != 0 ||
+        clone(launch_collector, launch->stacks + LAUNCH_STACK_BYTES,
+              CLONE_VM | CLONE_VFORK | SIGCHLD, launch) < 0)
+        launch->error = errno == EADDRINUSE ? 0 : errno; /* in use: another process won */
+    return 0;
+}
+
+/* "LD_PRELOAD=..." less our library. The caller frees it. */
+static inline char *launch_preload_without_us(void)
+{
+    const char *list = getenv("LD_PRELOAD");
+    char *entry = malloc(sizeof "LD_PRELOAD=" + (list ? strlen(list) + 1 : 0));
+
+    if (!entry)
+        return NULL;
+    char *end = stpcpy(entry, "LD_PRELOAD=");
+    while (list && *list) {
+        size_t length = strcspn(list, ": "), name_length = strlen(PRELOAD_LIBRARY);
+        if (length < name_length ||
+            memcmp(list + length - name_length, PRELOAD_LIBRARY, name_length) != 0) {
+            end = mempcpy(end, list, length);
+            end = stpcpy(end, ":");
+        }
+        list += length + (list[length] != 0);
+    }
+    return entry;
+}
+
+/* Our environment with `preload` in place of LD_PRELOAD. The caller frees the array. */
+static inline char **launch_environment(char *preload)
+{
+    size_t count = 0, kept = 0;
+
+    while (environ && environ[count])
+        count++;
+    char **environment = (char **)calloc(count + 2, sizeof(char *));
+    if (!environment)
+        return NULL;
+    for (size_t i = 0; i < count && environ[i]; i++)
+        if (strncmp(environ[i], "LD_PRELOAD=", strlen("LD_PRELOAD=")) != 0)
+            environment[kept++] = environ[i];
+    environment[kept] = preload;
+    return environment;
+}
+
+/* Returns 0 if a collector now listens for `folder`, ours or a rival's; else -errno. */
+static inline int launch_start(const char *program, const char *folder)
+{
+    char *preload = launch_preload_without_us();
+    struct launch launch = {program, folder, launch_environment(preload),
+                            .stacks = malloc(2 * LAUNCH_STACK_BYTES)};
+    sigset_t all, before;
+
+    launch.address_length = run_address(folder, &launch.address);
+    launch.error = launch.environment && launch.stacks ? 0 : ENOMEM;
+    if (!launch.error) {
+        sigfillset(&all); /* the job's handlers must not run in the children */
+        pthread_sigmask(SIG_SETMASK, &all, &before);
+        int child = clone(launch_go_between, launch.stacks + 2 * LAUNCH_STACK_BYTES,
+                          CLONE_VM | CLONE_VFORK, &launch);
+        if (child < 0)
+            launch.error = errno;
+        else
+            waitpid(child, NULL, __WCLONE);
+        pthread_sigmask(SIG_SETMASK, &before, NULL);
+    }
+    free(launch.stacks);
+    free((void *)launch.environment);
+    free(preload);
+    return -launch.error;
+}
+
+#define LAUNCH_TIMEOUT_NS (5 * SECOND_NS)
+
+/* Sends the first request to the folder's collector, starting one if need be. An idle collector
+ * may leave just as we arrive, hence the retries. Returns the open socket or -errno. */
+static inline int launch_and_request(const char *program, const char *folder, const char *request,
+                                     int attached_fd)
+{
+    uint64_t deadline_ns = clock_now_ns() + LAUNCH_TIMEOUT_NS;
+    int status = 0;
+
+    for (unsigned attempt = 0; attempt < 12 && clock_now_ns() < deadline_ns; attempt++) {
+        int fd = status = client_connect(folder, LAUNCH_TIMEOUT_NS);
+        if (fd >= 0) {
+            status = client_send(fd, request, attached_fd);
+            status = status ? status : client_expect_ok(fd, deadline_ns);
+            if (status == 0)
+                return fd;
+            close(fd);
+        }
+        if (status != -ECONNREFUSED && status != -ECONNRESET && status != -EPIPE &&
+            status != -EINTR)
+            break;
+        clock_sleep_ns((uint64_t)attempt * attempt * MILLISECOND_NS);
+        int started = status == -ECONNREFUSED ? launch_start(program, folder) : 0;
+        if (started != 0)
+            return started;
+    }
+    return status;
+}
+
+#define LAUNCH_ERROR                                                                               \
+    "cannot start or reach %s: %s. The job runs unrecorded; check that it is installed beside "    \
+    "the library and runs."

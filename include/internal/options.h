@@ -1,0 +1,126 @@
+/* options.h: every option, as a flag of gpumemprof-run and as a variable. */
+#pragma once
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "internal/size.h"
+
+/* X(id, flag, variable, type, default, least, most, help) */
+#define OPTIONS(X)                                                                                 \
+    X(OUT, "out", "GPUMEMPROF_OUT", PATH, 0, 0, 0,                                                 \
+      "the run folder (default: a new one in gpumemprof-runs/)")                                   \
+    X(SIMULATE, "simulate", "GPUMEMPROF_SIMULATE", SIZE, 0, 1 << 20, INT64_C(1) << 44,             \
+      "run on a simulated GPU of this capacity, such as 24G")                                      \
+    X(SIMULATE_DEVICES, "simulate-devices", "GPUMEMPROF_SIMULATE_DEVICES", COUNT, 1, 1, 16,        \
+      "how many simulated GPUs (default: 1)")                                                      \
+    X(SIMULATE_CONTEXT, "simulate-context", "GPUMEMPROF_SIMULATE_CONTEXT", SIZE, 0, 0, INT64_MAX,  \
+      "what each context takes from a simulated GPU (default: 0)")                                 \
+    X(QUIET, "quiet", "GPUMEMPROF_QUIET", SWITCH, 0, 0, 1,                                         \
+      "print neither the summary nor where dumps are")                                             \
+    X(NO_NATIVE, "no-native", "GPUMEMPROF_NO_NATIVE", SWITCH, 0, 0, 1,                             \
+      "keep only the innermost native frame")                                                      \
+    X(NO_CPU, "no-cpu", "GPUMEMPROF_NO_CPU", SWITCH, 0, 0, 1, "leave CPU tensors out")             \
+    X(CHECK_STACKS, "check-stacks", "GPUMEMPROF_CHECK_STACKS", SWITCH, 0, 0, 1,                    \
+      "compare every remembered native stack with libunwind (slow)")                               \
+    X(SAMPLE_MS, "sample-ms", "GPUMEMPROF_SAMPLE_MS", COUNT, 200, 10, 3600000,                     \
+      "milliseconds between samples of the host and cards (default: 200)")                         \
+    X(MAX_SIZE, "max-size", "GPUMEMPROF_MAX_SIZE", SIZE, 1 << 30, 1 << 16, INT64_MAX,              \
+      "cap on each process's recording; old events go first (default: 1G)")                        \
+    X(OOM_BUFFER_SIZE, "oom-buffer-size", "GPUMEMPROF_OOM_BUFFER_SIZE", COUNT, 10000, 1, 1000000,  \
+      "recent events in a dump (default: 10000)")                                                  \
+    X(OOM_MAX_DUMPS, "oom-max-dumps", "GPUMEMPROF_OOM_MAX_DUMPS", COUNT, 5, 1, 1000,               \
+      "dumps kept for each process (default: 5)")                                                  \
+    X(OOM_MAX_TOTAL_MB, "oom-max-total-mb", "GPUMEMPROF_OOM_MAX_TOTAL_MB", COUNT, 256, 1, 1 << 30, \
+      "MiB of dumps kept for each process (default: 256)")
+
+enum option_type {
+    OPTION_TYPE_PATH,
+    OPTION_TYPE_SIZE,
+    OPTION_TYPE_COUNT,
+    OPTION_TYPE_SWITCH
+};
+
+#define AS_OPTION_ID(id, ...) OPTION_##id,
+enum option_id {
+    OPTIONS(AS_OPTION_ID) OPTION_COUNT
+};
+
+struct option_row {
+    const char *flag, *variable;
+    enum option_type type;
+    uint64_t fallback, least, most;
+    const char *help;
+};
+
+static inline const struct option_row *option_row(enum option_id id)
+{
+#define AS_OPTION_ROW(id, flag, variable, type, ...)                                               \
+    {flag, variable, OPTION_TYPE_##type, __VA_ARGS__},
+    static const struct option_row rows[] = {OPTIONS(AS_OPTION_ROW)};
+    return &rows[id];
+}
+
+/* The variable's text, or NULL if it is unset or empty. */
+static inline const char *option_text(enum option_id id)
+{
+    const char *text = getenv(option_row(id)->variable);
+    return text && *text ? text : NULL;
+}
+
+static inline bool option_parse(const struct option_row *row, const char *text, uint64_t *value)
+{
+    static const char *const switches[] = {"0", "1", "false", "true", "no", "yes", "off", "on"};
+
+    if (row->type == OPTION_TYPE_PATH)
+        return *text;
+    if (row->type == OPTION_TYPE_SWITCH) {
+        for (size_t i = 0; i < sizeof switches / sizeof *switches; i++) {
+            *value = i % 2;
+            if (strcasecmp(text, switches[i]) == 0)
+                return true;
+        }
+        return false;
+    }
+    if (row->type == OPTION_TYPE_COUNT && text[strspn(text, "0123456789")])
+        return false;
+    return size_parse(text, value) && *value >= row->least && *value <= row->most;
+}
+
+/* What a good value looks like, to follow "must be". */
+static inline void option_describe(const struct option_row *row, char *out, size_t size)
+{
+    unsigned long long least = row->least, most = row->most;
+
+    if (row->type == OPTION_TYPE_COUNT)
+        snprintf(out, size, "a whole number from %llu to %llu", least, most);
+    else if (row->type == OPTION_TYPE_SIZE && most < INT64_MAX)
+        snprintf(out, size, "a size such as 512M or 24G, from %lluK to %lluT", least >> 10,
+                 most >> 40);
+    else if (row->type == OPTION_TYPE_SIZE)
+        snprintf(out, size, "a size such as 512M or 24G, of at least %lluK", least >> 10);
+    else
+        snprintf(out, size, "%s", row->type == OPTION_TYPE_SWITCH ? "1 or 0" : "a folder's path");
+}
+
+/* The option's value, or its default if the variable is unset or bad. */
+static inline uint64_t option_value(enum option_id id)
+{
+    const char *text = option_text(id);
+    uint64_t value = 0;
+    return text && option_parse(option_row(id), text, &value) ? value : option_row(id)->fallback;
+}
+
+/* Whether the variable holds a bad value; if so, `problem` says what it must be. */
+static inline bool option_is_bad(enum option_id id, char *problem, size_t size)
+{
+    const char *text = option_text(id);
+    char expected[80];
+    uint64_t value;
+
+    if (!text || option_parse(option_row(id), text, &value))
+        return false;
+    option_describe(option_row(id), expected, sizeof expected);
+    snprintf(problem, size, "%s must be %s", option_row(id)->variable, expected);
+    return true;
+}

@@ -1,0 +1,177 @@
+/* record.h: the event stream. The ring, the recording and the ledger all speak in these records.
+ * Recordings store the numbers below, so add to the enums and never renumber them. */
+#pragma once
+
+#include <stdint.h>
+
+#define RECORD_WORDS 5
+#define RECORD_MAX_PAYLOAD 16384
+
+/* A figure that nobody could read. Reports show it as null. */
+#define UNKNOWN UINT64_MAX
+
+/* Each comment names the member of struct record that applies, then the payload.
+ * A payload of "texts" is a series of NUL-terminated strings. */
+enum record_kind {
+    /* From the job. */
+    RECORD_ALLOC = 1,          /* block */
+    RECORD_FREE = 2,           /* block */
+    RECORD_RESERVE = 3,        /* reservation */
+    RECORD_RELEASE = 4,        /* reservation: address and memory */
+    RECORD_RELEASE_FAILED = 5, /* reservation: takes back that address's RECORD_RELEASE */
+    RECORD_MAP = 6,            /* mapping */
+    RECORD_UNMAP = 7,          /* mapping: every mapping inside address and size */
+    RECORD_RETAIN = 8,         /* mapping: one more reference, called handle, to what address maps */
+    RECORD_CONTEXT_END = 9,    /* reservation: owner_handle is the context */
+    RECORD_POOL = 10,          /* reservation: the pool owner_handle now takes size_bytes */
+    RECORD_FAILURE = 11,       /* failure */
+    RECORD_DEVICE = 12,        /* card: total_bytes; texts: UUID or PCI address, name */
+    RECORD_DEVICE_MEMORY = 13, /* card: as the job itself read it */
+    RECORD_IDENTITY = 14,      /* texts: NAME=value, see identity.h */
+    RECORD_NOTICE = 15,        /* texts: a sentence for the report */
+    RECORD_EXCEPTION = 16,     /* texts: type and message of Python's uncaught exception */
+    RECORD_EXIT = 17,          /* exit */
+
+    /* From the collector. */
+    RECORD_STRING = 32,      /* the next string's bytes */
+    RECORD_FRAME = 33,       /* frame: the next frame */
+    RECORD_STACK = 34,       /* stack_of: the next stack; 32-bit frame ids, innermost first */
+    RECORD_PROCESS = 35,     /* process; texts: host */
+    RECORD_LOSS = 36,        /* loss */
+    RECORD_HOST_SAMPLE = 37, /* host */
+    RECORD_CGROUP = 38,      /* cgroup */
+    RECORD_CARD_SAMPLE = 39, /* card; struct neighbour[] */
+    RECORD_DUMP = 40,        /* dump; texts: the dump's name, or none if it was removed */
+    RECORD_END = 41,         /* end */
+
+    /* Only in the ring. The collector turns these into strings, frames and stacks. */
+    RECORD_DEFINE_MODULE = 64,       /* module; texts: path */
+    RECORD_DEFINE_PYTHON_FRAME = 65, /* definition: key, line; texts: file, function */
+    RECORD_DEFINE_PYTHON_STACK = 66, /* definition: key; keys of frames or stacks to chain */
+    RECORD_DEFINE_STACK = 67,        /* definition; native_count addresses, then texts: op */
+};
+
+enum record_flag {
+    FLAG_HAS_TOTAL = 1 << 0,     /* a block carries the framework's own running total */
+    FLAG_FRAMEWORK = 1 << 1,     /* a failure that the framework itself reports */
+    FLAG_FOR_CACHE = 1 << 2,     /* made inside a framework's allocator, which hands out blocks */
+    FLAG_CACHING_OFF = 1 << 3,   /* PyTorch was told to take each tensor from the driver */
+    FLAG_TRUNCATED = 1 << 4,     /* a stack's outer frames were left out */
+    FLAG_OUT_OF_MEMORY = 1 << 5, /* an exception that is about memory */
+    FLAG_ANY_MEMORY = 1 << 6,    /* a release that also accepts pinned memory, as hipFree does */
+};
+
+enum memory_kind {
+    MEMORY_DEVICE = 0,
+    MEMORY_MANAGED = 1,
+    MEMORY_STREAM_ORDERED = 2,
+    MEMORY_PINNED = 3,
+    MEMORY_REGISTERED = 4,
+    MEMORY_ARRAY = 5,
+    MEMORY_VIRTUAL = 6,
+    MEMORY_KINDS
+};
+
+enum device_kind {
+    DEVICE_NONE = 0,
+    DEVICE_CUDA = 1,
+    DEVICE_HIP = 2,
+    DEVICE_PINNED = 3,
+    DEVICE_CPU = 4,
+};
+
+#define DEVICE_ID(kind, index) ((uint16_t)((unsigned)(kind) << 8 | (uint8_t)(index)))
+#define DEVICE_KIND(id) ((enum device_kind)((id) >> 8))
+#define DEVICE_INDEX(id) ((unsigned)(id) & 0xff)
+#define DEVICE_IS_GPU(id) (DEVICE_KIND(id) == DEVICE_CUDA || DEVICE_KIND(id) == DEVICE_HIP)
+
+/* CUDA's runtime and driver and HIP agree on this code. */
+#define ERROR_OUT_OF_MEMORY 2
+
+enum end_reason {
+    END_NOT_YET = 0,
+    END_GONE = 1,      /* the process is no more */
+    END_EXEC = 2,      /* another program took its place */
+    END_UNWATCHED = 3, /* the collector left while it ran */
+    END_SNAPSHOT = 4,  /* a dump: the ledger stops at the failure */
+};
+
+/* Another process on the same card. Sizes and ranks may be UNKNOWN. */
+struct neighbour {
+    uint64_t pid, rank, size_bytes;
+};
+
+struct record {
+    uint8_t kind;
+    uint8_t flags;
+    uint16_t device;
+    uint32_t stack; /* the ledger's id, which the collector fills in from keyed.stack_key */
+    uint64_t time_ns;
+    union {
+        uint64_t words[RECORD_WORDS];
+        struct {
+            uint64_t others[RECORD_WORDS - 1], stack_key;
+        } keyed; /* ALLOC, RESERVE and FAILURE in the ring */
+        struct {
+            uint64_t address, size_bytes, total_bytes;
+        } block;
+        struct {
+            /* owner_handle is the context, or the pool of stream-ordered memory; 0 if unknown. */
+            uint64_t address, size_bytes, memory, owner_handle;
+        } reservation;
+        struct {
+            uint64_t address, size_bytes, handle;
+        } mapping;
+        struct {
+            uint32_t error, memory;
+            uint64_t size_bytes, free_bytes, total_bytes;
+        } failure;
+        struct {
+            uint64_t total_bytes, free_bytes, others_bytes, own_bytes, began_ns;
+        } card;
+        struct {
+            uint64_t code, signal;
+        } exit;
+        struct {
+            uint32_t file, function, module, source;
+            uint64_t line, offset, origin;
+        } frame;
+        struct {
+            uint64_t op, owner, python_count, site;
+        } stack_of;
+        struct {
+            uint64_t pid, parent_pid, wall_ns, attached;
+        } process;
+        struct {
+            uint64_t events;
+        } loss;
+        struct {
+            uint64_t rss_bytes, pss_bytes, vms_bytes, peak_rss_bytes, cpu_ns;
+        } host;
+        struct {
+            uint64_t limit_bytes, oom_kills;
+        } cgroup;
+        struct {
+            uint64_t oom_serial;
+        } dump;
+        struct {
+            uint64_t reason;
+        } end;
+        struct {
+            uint64_t start, end, bias, is_ours;
+        } module;
+        struct {
+            uint64_t key, line, python_key, native_count;
+        } definition;
+    };
+};
+
+_Static_assert(sizeof(struct record) == 56, "a record and its stamp fill one cache line");
+
+/* A record's variable part. Borrowed; whoever decodes one keeps a NUL after its last byte. */
+struct payload {
+    const char *data;
+    uint32_t size;
+};
+
+#define NO_PAYLOAD ((struct payload){"", 0})

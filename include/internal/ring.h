@@ -1,0 +1,68 @@
+/* ring.h: the shared memory that carries records from one process image to the collector.
+ *
+ * Writers claim slots by moving `head`, fill them, and commit by stamping the first one. Every slot
+ * has its own stamp, so the reader can step over a record whose writer was killed. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stddef.h>
+
+#include "internal/record.h"
+
+#define RING_MAGIC UINT64_C(0x474e49525f504d47) /* "GMP_RING" */
+#define RING_VERSION 1
+#define RING_SLOTS 65536
+#define RING_MAILBOX_BYTES 8192
+
+/* In payload_bytes: this slot holds more of an earlier slot's payload. */
+#define RING_CONTINUATION UINT32_MAX
+
+struct ring_slot {
+    /* ring_stamp(position) once written. The writer's release pairs with the reader's acquire. */
+    _Atomic uint32_t stamp;
+    uint32_t payload_bytes;
+    union {
+        struct record record;
+        char bytes[sizeof(struct record)];
+    };
+};
+
+struct ring {
+    uint64_t magic;
+    uint32_t version;
+    uint32_t slot_count;
+
+    /* Written by the job. */
+    _Alignas(128) _Atomic uint64_t head;
+    _Alignas(128) _Atomic uint64_t lost_events;
+    _Atomic uint64_t mail_read;
+
+    /* Written by the collector. Slots before `tail` may be reused; records before `handled` have
+     * had their full effect, dumps included. Each release pairs with a writer's acquire. */
+    _Alignas(128) _Atomic uint64_t tail;
+    _Alignas(128) _Atomic uint64_t handled;
+    _Atomic uint64_t mail_written;
+    char mailbox[RING_MAILBOX_BYTES]; /* lines for the job's stderr, circular */
+
+    _Alignas(4096) struct ring_slot slots[RING_SLOTS];
+};
+
+_Static_assert(sizeof(struct ring_slot) == 64, "one slot, one cache line");
+_Static_assert(offsetof(struct ring, head) == 128 && offsetof(struct ring, tail) == 384 &&
+                   offsetof(struct ring, slots) == 12288,
+               "a new layout needs a new RING_VERSION");
+
+static inline uint32_t ring_stamp(uint64_t position)
+{
+    return (uint32_t)(position / RING_SLOTS) + 1;
+}
+
+static inline struct ring_slot *ring_slot_at(struct ring *ring, uint64_t position)
+{
+    return &ring->slots[position % RING_SLOTS];
+}
+
+static inline uint32_t ring_slots_for(uint32_t payload_bytes)
+{
+    return 1 + (uint32_t)((payload_bytes + sizeof(struct record) - 1) / sizeof(struct record));
+}

@@ -1,0 +1,131 @@
+/* run.h: a run's id, its folder, and the address of the collector that writes there. */
+#pragma once
+
+#include <errno.h>
+#include <limits.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "internal/hash.h"
+#include "internal/options.h"
+
+/* "ID:CWD". The first process of a job sets it, so that its descendants join the same run and
+ * resolve a relative GPUMEMPROF_OUT as it did. */
+#define RUN_VARIABLE "GPUMEMPROF_RUN"
+#define RUN_ID_BYTES 48
+#define RUNS_FOLDER "gpumemprof-runs"
+#define RECORDINGS_FOLDER "recordings"
+#define DUMPS_FOLDER "oom_dumps"
+#define QUERY_VERSION 1
+
+struct run {
+    char id[RUN_ID_BYTES]; /* YYYYMMDDTHHMMSSZ-PID, with the pid of the job's first process */
+    char cwd[PATH_MAX];
+};
+
+/* The date by arithmetic: gmtime would load the job's time zone before the job has chosen one. */
+static inline void run_format_time(time_t time, char out[24])
+{
+    static const int month_days[] = {31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
+    long days = time / 86400, seconds = time % 86400;
+    int year = 1970, month = 0;
+
+    for (;;) {
+        bool leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
+        int length = month_days[month] + (month == 1 && leap);
+        if (days < length)
+            break;
+        days -= length;
+        month = (month + 1) % 12;
+        year += month == 0;
+    }
+    snprintf(out, 24, "%08uT%06uZ", (unsigned)(year * 10000L + (month + 1) * 100L + days + 1),
+             (unsigned)(seconds / 3600 * 10000 + seconds / 60 % 60 * 100 + seconds % 60));
+}
+
+static inline void run_begin(struct run *run)
+{
+    char stamp[24];
+
+    run_format_time(time(NULL), stamp);
+    snprintf(run->id, sizeof run->id, "%s-%d", stamp, (int)getpid());
+    if (!getcwd(run->cwd, sizeof run->cwd))
+        memcpy(run->cwd, ".", 2);
+}
+
+static inline bool run_inherit(struct run *run)
+{
+    const char *text = getenv(RUN_VARIABLE);
+    size_t id_length = text ? strspn(text, "0123456789TZ-") : 0;
+
+    if (!id_length || id_length >= sizeof run->id || text[id_length] != ':')
+        return false;
+    snprintf(run->id, sizeof run->id, "%.*s", (int)id_length, text);
+    snprintf(run->cwd, sizeof run->cwd, "%s", text + id_length + 1);
+    return true;
+}
+
+static inline void run_bequeath(const struct run *run)
+{
+    char text[RUN_ID_BYTES + PATH_MAX + 1];
+
+    snprintf(text, sizeof text, "%s:%s", run->id, run->cwd);
+    setenv(RUN_VARIABLE, text, 1);
+}
+
+/* Creates a folder and its parents. Returns 0 or -errno. */
+static inline int run_make_folders(char *path)
+{
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = 0;
+        int failed = mkdir(path, 0777) != 0 ? errno : 0;
+        failed = failed && access(path, F_OK) != 0 ? failed : 0;
+        *slash = '/';
+        if (failed)
+            return -failed;
+    }
+    return mkdir(path, 0777) == 0 || errno == EEXIST ? 0 : -errno;
+}
+
+/* Names the run's folder and makes it ready for recordings. Returns 0 or -errno. */
+static inline int run_prepare_folder(const struct run *run, char folder[PATH_MAX])
+{
+    const char *out = option_text(OPTION_OUT);
+    int length = !out          ? snprintf(folder, PATH_MAX, "%s/" RUNS_FOLDER "/%s", run->cwd, run->id)
+                 : *out == '/' ? snprintf(folder, PATH_MAX, "%s", out)
+                               : snprintf(folder, PATH_MAX, "%s/%s", run->cwd, out);
+
+    if (length < 0 || length > PATH_MAX - 512) /* leave room for the files inside */
+        return -ENAMETOOLONG;
+    while (length > 1 && folder[length - 1] == '/')
+        length--;
+    memcpy(folder + length, "/" RECORDINGS_FOLDER, sizeof "/" RECORDINGS_FOLDER);
+    int status = run_make_folders(folder);
+    if (status == 0 && access(folder, W_OK | X_OK) != 0)
+        status = -errno;
+    folder[length] = 0;
+    return status;
+}
+
+#define RUN_FOLDER_ERROR                                                                           \
+    "cannot write to %s: %s. The job runs unrecorded; choose another folder with -o or "           \
+    "GPUMEMPROF_OUT."
+
+/* The abstract socket of the collector for `folder`. Containers may share a network namespace and
+ * a folder without seeing each other's pids, so the pid namespace is part of the name. */
+static inline socklen_t run_address(const char *folder, struct sockaddr_un *address)
+{
+    struct stat place = {0}, pids = {0};
+
+    stat(folder, &place);
+    stat("/proc/self/ns/pid", &pids);
+    uint64_t hash = hash_mix(hash_mix(hash_mix(0, place.st_dev), place.st_ino), pids.st_ino);
+
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    int length = snprintf(address->sun_path + 1, sizeof address->sun_path - 1,
+                          "gpumemprof-%u-%016llx", (unsigned)geteuid(), (unsigned long long)hash);
+    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+}

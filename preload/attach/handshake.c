@@ -1,0 +1,99 @@
+#include "attach/handshake.h"
+
+#include <sys/mman.h>
+
+#include "guest.h"
+#include "internal/identity.h"
+#include "internal/launch.h"
+#include "loader/objects.h"
+#include "ring_writer.h"
+
+/* Static, since the caller's stack may be small. */
+static char folder[PATH_MAX], collector[2 * PATH_MAX + 64];
+static struct identity identity;
+
+static void find_collector(void)
+{
+    char *library = objects_real_path(objects_own_path());
+    char *slash = library ? strrchr(library, '/') : NULL;
+
+    if (slash)
+        *slash = 0;
+    snprintf(collector, sizeof collector, "%s/" COLLECTOR_PROGRAM, slash ? library : ".");
+    if (access(collector, X_OK) != 0)
+        snprintf(collector, sizeof collector, "%s/../bin/" COLLECTOR_PROGRAM, slash ? library : ".");
+    free(library);
+}
+
+static void push_identity(struct ring *ring, bool is_forked)
+{
+    identity.size = 0;
+    identity_add(&identity, "run", guest_settings()->run.id);
+    if (is_forked)
+        identity_add(&identity, "forked", "1");
+    if (objects_find(&(struct wanted){.name = "gpumemprof_simulated"}))
+        identity_add(&identity, "simulated", "1");
+    identity_add_command(&identity, getpid());
+    for (char **entry = environ; entry && *entry; entry++)
+        identity_offer_variable(&identity, *entry);
+    ring_push(ring, &(struct record){.kind = RECORD_IDENTITY, .time_ns = clock_now_ns()},
+              (struct payload){identity.data, identity.size});
+}
+
+static void complain_of_bad_options(void)
+{
+    char problem[200];
+
+    for (enum option_id id = 0; id < OPTION_COUNT; id++)
+        if (option_is_bad(id, problem, sizeof problem))
+            guest_say("%s. It is ignored.", problem);
+}
+
+/* Returns the collector's pid or -errno. */
+static int hand_over(int ring_fd)
+{
+    char request[80];
+
+    snprintf(request, sizeof request, "{\"version\":%d,\"query\":\"attach\"}\n", QUERY_VERSION);
+    find_collector();
+    int fd = launch_and_request(collector, folder, request, ring_fd);
+    if (fd < 0)
+        return fd;
+    int pid = socket_peer(fd);
+    close(fd);
+    return pid;
+}
+
+bool handshake(struct link *link, bool is_forked)
+{
+    struct ring *ring = NULL;
+    int status = run_prepare_folder(&guest_settings()->run, folder);
+
+    if (status != 0) {
+        guest_say(RUN_FOLDER_ERROR, folder, strerror(-status));
+        return false;
+    }
+    int ring_fd = ring_create(&ring);
+    if (ring_fd < 0 || !ring) {
+        guest_say("cannot create shared memory: %s. The job runs unrecorded; check `ulimit -a`.",
+                  strerror(-ring_fd));
+        return false;
+    }
+    if (!is_forked)
+        complain_of_bad_options();
+    push_identity(ring, is_forked);
+    int collector_pid = hand_over(ring_fd);
+    close(ring_fd);
+    if (collector_pid < 0) {
+        guest_say(LAUNCH_ERROR, collector, strerror(-collector_pid));
+        munmap(ring, sizeof *ring);
+        return false;
+    }
+    *link = (struct link){ring, getpid(), collector_pid};
+    return true;
+}
+
+bool handshake_collector_lives(const struct link *link)
+{
+    return kill(link->collector_pid, 0) == 0 || errno != ESRCH;
+}

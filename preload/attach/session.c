@@ -1,0 +1,157 @@
+#include "attach/session.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <sys/mman.h>
+
+#include "attach/handshake.h"
+
+/* A waiting writer holds the allocator's lock, and so stalls every rank. A collector that is
+ * draining frees room within milliseconds; only waits longer than PATIENCE count against
+ * STALL_BUDGET, which lasts the whole run. Once that is spent, a full ring drops at once. */
+#define PATIENCE_NS (100 * MILLISECOND_NS)
+#define STALL_BUDGET_NS (3 * SECOND_NS)
+#define AWAIT_NS (5 * SECOND_NS)
+#define POLL_NS (100 * MICROSECOND_NS)
+
+struct ring *_Atomic session_ring;
+
+static pthread_mutex_t attach_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct link link_to_collector; /* written once, before session_ring is published */
+static _Atomic bool attach_tried;
+static bool is_forked;
+static _Atomic uint64_t stalled_ns;
+static _Atomic uint64_t given_up_at = UINT64_MAX; /* the `handled` position that we timed out on */
+
+SLOW_PATH bool session_attach(void)
+{
+    int cancel_state;
+
+    if (atomic_load(&attach_tried))
+        return session_recording();
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    pthread_mutex_lock(&attach_lock);
+    if (!atomic_load(&attach_tried) && handshake(&link_to_collector, is_forked))
+        atomic_store_explicit(&session_ring, link_to_collector.ring, memory_order_release);
+    atomic_store(&attach_tried, true);
+    pthread_mutex_unlock(&attach_lock);
+    pthread_setcancelstate(cancel_state, NULL);
+    return session_recording();
+}
+
+/* Sleeps a moment. False, with recording off, if the collector has died. */
+static bool wait_for_collector(void)
+{
+    int cancel_state;
+    bool alive = handshake_collector_lives(&link_to_collector);
+
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    if (alive)
+        clock_sleep_ns(POLL_NS);
+    else if (atomic_exchange(&session_ring, NULL))
+        guest_say("the collector has died, so the recording stops here. The job goes on.");
+    pthread_setcancelstate(cancel_state, NULL);
+    return alive;
+}
+
+SLOW_PATH bool session_emit_when_full(struct ring *ring, const struct record *record,
+                                      struct payload payload)
+{
+    uint64_t spent_ns = atomic_load(&stalled_ns);
+    uint64_t began_ns = clock_now_ns(), waited_ns = 0;
+    bool sent = false;
+
+    while (!sent && spent_ns + waited_ns < STALL_BUDGET_NS && wait_for_collector()) {
+        waited_ns = clock_now_ns() - began_ns;
+        sent = ring_push(ring, record, payload);
+    }
+    /* Threads wait side by side: only the first to finish is charged for a stall. */
+    if (waited_ns > PATIENCE_NS)
+        atomic_compare_exchange_strong(&stalled_ns, &spent_ns, spent_ns + waited_ns);
+    if (!sent && atomic_fetch_add(&ring->lost_events, 1) == 0 && session_recording())
+        guest_say("the collector is not keeping up, so events are being dropped. The job goes on.");
+    return sent;
+}
+
+bool session_emit_texts(struct record *record, const char *first, const char *second)
+{
+    size_t first_size = strnlen(first, PATH_MAX), second_size = strnlen(second, PATH_MAX);
+    char *texts = calloc(1, first_size + second_size + 2);
+
+    if (!texts)
+        return false;
+    memcpy(texts, first, first_size);
+    memcpy(texts + first_size + 1, second, second_size);
+    bool sent =
+        session_emit(record, (struct payload){texts, (uint32_t)(first_size + second_size + 2)});
+    free(texts);
+    return sent;
+}
+
+void session_notice(const char *text)
+{
+    session_emit_texts(&(struct record){.kind = RECORD_NOTICE}, text, "");
+}
+
+static void await_ring(struct ring *ring)
+{
+    static char mail[RING_MAILBOX_BYTES];
+    static atomic_flag printing = ATOMIC_FLAG_INIT;
+    uint64_t position = atomic_load(&ring->head), deadline_ns = clock_now_ns() + AWAIT_NS;
+
+    for (;;) {
+        uint64_t handled = atomic_load(&ring->handled);
+        if (handled >= position || handled == atomic_load(&given_up_at) || !wait_for_collector())
+            break;
+        if (clock_now_ns() > deadline_ns) {
+            atomic_store(&given_up_at, handled); /* wait no more until it has moved */
+            break;
+        }
+    }
+    if (!atomic_flag_test_and_set(&printing)) {
+        size_t size = ring_take_mail(ring, mail);
+        if (size)
+            guest_write(mail, size);
+        atomic_flag_clear(&printing);
+    }
+}
+
+void session_await(void)
+{
+    struct ring *ring = atomic_load(&session_ring);
+
+    if (ring)
+        await_ring(ring);
+}
+
+void session_exit(int status)
+{
+    struct ring *ring = atomic_load(&session_ring);
+
+    if (!ring || link_to_collector.own_pid != getpid())
+        return;
+    session_emit(&(struct record){.kind = RECORD_EXIT, .exit = {(uint8_t)status, 0}}, NO_PAYLOAD);
+    /* Threads that outlive us here would be killed mid-record. */
+    if (!atomic_exchange(&session_ring, NULL))
+        return;
+    if (!handshake_collector_lives(&link_to_collector))
+        guest_say("the collector has died, so the recording is incomplete.");
+    atomic_store(&given_up_at, UINT64_MAX);
+    await_ring(ring);
+}
+
+void session_after_fork_in_child(void)
+{
+    /* A parent that could not attach has said why: its children need not repeat it. */
+    bool parent_failed = atomic_load(&attach_tried) && !link_to_collector.ring;
+
+    if (link_to_collector.ring)
+        munmap(link_to_collector.ring, sizeof(struct ring));
+    link_to_collector = (struct link){0};
+    attach_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    is_forked = true;
+    atomic_store(&session_ring, NULL);
+    atomic_store(&attach_tried, parent_failed);
+    atomic_store(&stalled_ns, 0);
+    atomic_store(&given_up_at, UINT64_MAX);
+}

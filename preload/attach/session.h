@@ -1,0 +1,51 @@
+/* session.h: this process image's link to the collector. Call these between guest_enter() and
+ * guest_leave(), from any thread. */
+#pragma once
+
+#include "guest.h"
+#include "internal/clock.h"
+#include "ring_writer.h"
+
+/* The ring while we record, else NULL. It stays mapped for the life of the image. */
+extern struct ring *_Atomic session_ring;
+
+static inline bool session_recording(void)
+{
+    return atomic_load_explicit(&session_ring, memory_order_acquire) != NULL;
+}
+
+bool session_attach(void);
+
+/* Attaches on first use. False if recording is off for good. */
+static inline bool session_ready(void)
+{
+    return likely(session_recording()) || session_attach();
+}
+
+bool session_emit_when_full(struct ring *ring, const struct record *record, struct payload payload);
+
+/* Stamps the time and sends the record. False if it was dropped. */
+static inline bool session_emit(struct record *record, struct payload payload)
+{
+    struct ring *ring = atomic_load_explicit(&session_ring, memory_order_acquire);
+
+    if (unlikely(!ring))
+        return false;
+    record->time_ns = clock_now_ns();
+    return likely(ring_push(ring, record, payload)) ||
+           session_emit_when_full(ring, record, payload);
+}
+
+/* Sends a record whose payload is two texts. Long ones are cut. */
+bool session_emit_texts(struct record *record, const char *first, const char *second);
+
+/* Puts a sentence in the report. */
+void session_notice(const char *text);
+
+/* Waits, briefly, until the collector has acted on everything sent, then prints what it says. */
+void session_await(void);
+
+/* Reports the exit and stops recording. Safe in a signal handler and in a vfork child. */
+void session_exit(int status);
+
+void session_after_fork_in_child(void);

@@ -1,0 +1,13 @@
+PRELOAD := $(BUILD)/lib/libgpumemprof.so
+PRELOAD_OBJECTS := $(call objects,$(wildcard preload/*.c preload/*/*.c))
+PRODUCTS += $(PRELOAD)
+
+# -fexceptions: C++ exceptions pass through hooks, and must run their cleanups.
+$(PRELOAD_OBJECTS): EXTRA_CFLAGS = -Ipreload $(GPU_HEADERS) -fPIC -fvisibility=hidden -fexceptions \
+	-fasynchronous-unwind-tables -fno-plt -Wno-missing-field-initializers
+
+# nodelete: other libraries keep pointers to our wrappers. Symbolic: our hooks' addresses are ours.
+$(PRELOAD): $(PRELOAD_OBJECTS) preload/exports.map
+	@mkdir -p $(@D)
+	$(CC) $(LDFLAGS) -shared -o $@ $(PRELOAD_OBJECTS) -Wl,--version-script=preload/exports.map \
+		-Wl,-soname,libgpumemprof.so,-z,defs,-z,now,-z,nodelete,-Bsymbolic,--as-needed -ldl -pthread

@@ -1,0 +1,34 @@
+#include "events.h"
+
+#define AWAITED_PLACES 1024
+
+static _Atomic uint64_t awaited_stacks[AWAITED_PLACES];
+static _Atomic uint64_t known_devices[(DEVICE_CPU + 1) * 256 / 64];
+
+void events_failure(struct record *record, const void *caller)
+{
+    events_with_stack(record, caller);
+
+    uint64_t key = record->keyed.stack_key;
+    if (record->failure.error == ERROR_OUT_OF_MEMORY &&
+        atomic_exchange(&awaited_stacks[key % AWAITED_PLACES], key) != key)
+        session_await();
+}
+
+bool events_device_is_new(uint16_t device)
+{
+    _Atomic uint64_t *word = &known_devices[device / 64];
+    uint64_t bit = UINT64_C(1) << device % 64;
+
+    return !(atomic_load(word) & bit) && !(atomic_fetch_or(word, bit) & bit);
+}
+
+void events_after_fork_in_child(void)
+{
+    /* Reading first leaves the pages of a parent that never allocated untouched. */
+    for (size_t i = 0; i < AWAITED_PLACES; i++)
+        if (atomic_load(&awaited_stacks[i]))
+            atomic_store(&awaited_stacks[i], 0);
+    for (size_t i = 0; i < sizeof known_devices / sizeof *known_devices; i++)
+        atomic_store(&known_devices[i], 0);
+}

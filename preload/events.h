@@ -1,0 +1,45 @@
+/* events.h: what hooks report, in the ledger's terms.
+ * Call these between events_begin() and guest_leave(). */
+#pragma once
+
+#include "attach/session.h"
+#include "stacks/stack.h"
+
+/* Enters our code to report an allocation, attaching if this is the first. */
+static inline bool events_begin(int *saved_errno)
+{
+    if (!guest_enter(saved_errno))
+        return false;
+    if (likely(session_ready()))
+        return true;
+    guest_leave(*saved_errno);
+    return false;
+}
+
+/* Reports a record that carries the caller's stack. */
+static inline void events_with_stack(struct record *record, const void *caller)
+{
+    record->keyed.stack_key = stack_capture(caller);
+    session_emit(record, NO_PAYLOAD);
+}
+
+/* Reports a RECORD_FAILURE. The first from each stack waits for its dump: the job may be about to
+ * die, and take its container with it. */
+void events_failure(struct record *record, const void *caller);
+
+/* Whether this is the first time that the device is asked about; if so, describe it. */
+bool events_device_is_new(uint16_t device);
+
+/* Reports a record that needs no stack, unless nothing has been allocated yet.
+ * Unlike the others, call it from outside our code. */
+static inline void events_plain(struct record *record)
+{
+    int saved_errno;
+
+    if (session_recording() && guest_enter(&saved_errno)) {
+        session_emit(record, NO_PAYLOAD);
+        guest_leave(saved_errno);
+    }
+}
+
+void events_after_fork_in_child(void);

@@ -1,0 +1,87 @@
+#include "guest.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <sys/syscall.h>
+
+__thread struct guest_thread guest;
+_Atomic uint32_t guest_generation = 1;
+
+static struct guest_settings settings;
+static pthread_once_t settings_once = PTHREAD_ONCE_INIT;
+
+/* Each command typed at a shell is a job of its own, so a shell passes on no run. */
+static bool is_shell(void)
+{
+    static const char *const shells[] = {"sh",  "bash", "dash", "ash",  "zsh",
+                                         "ksh", "mksh", "csh",  "tcsh", "fish"};
+    const char *name = program_invocation_short_name;
+
+    name += *name == '-';
+    for (size_t i = 0; i < sizeof shells / sizeof *shells; i++)
+        if (strcmp(name, shells[i]) == 0)
+            return true;
+    return false;
+}
+
+static void read_settings(void)
+{
+    int saved_errno = errno;
+
+    run_begin(&settings.run);
+    memcpy(settings.start_cwd, settings.run.cwd, strlen(settings.run.cwd) + 1);
+    if (!run_inherit(&settings.run) && !is_shell())
+        run_bequeath(&settings.run);
+    settings.no_native = option_value(OPTION_NO_NATIVE);
+    settings.no_cpu = option_value(OPTION_NO_CPU);
+    settings.check_stacks = option_value(OPTION_CHECK_STACKS);
+    errno = saved_errno;
+}
+
+const struct guest_settings *guest_settings(void)
+{
+    pthread_once(&settings_once, read_settings);
+    return &settings;
+}
+
+void guest_write(const char *text, size_t size)
+{
+    sigset_t pipe_signal, before, pending;
+
+    sigemptyset(&pipe_signal);
+    sigaddset(&pipe_signal, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &pipe_signal, &before);
+    sigpending(&pending);
+    if (TEMP_FAILURE_RETRY(write(STDERR_FILENO, text, size)) < 0 && errno == EPIPE &&
+        !sigismember(&pending, SIGPIPE))
+        sigtimedwait(&pipe_signal, NULL, &(struct timespec){0});
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+void guest_say(const char *format, ...)
+{
+    char line[1024] = "gpumemprof: ";
+    size_t size = strlen(line);
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(line + size, sizeof line - size - 1, format, arguments);
+    va_end(arguments);
+    for (; line[size]; size++)
+        if ((unsigned char)line[size] < ' ')
+            line[size] = '?';
+    line[size] = '\n';
+    guest_write(line, size + 1);
+}
+
+bool memory_is_readable(const void *address)
+{
+    /* The kernel copies the signal set in before it rejects our invalid `how`. */
+    int saved_errno = errno;
+    bool readable = address && syscall(SYS_rt_sigprocmask, -1, address, NULL, sizeof(uint64_t)) != 0 &&
+                    errno == EINVAL;
+
+    errno = saved_errno;
+    return readable;
+}

@@ -1,0 +1,77 @@
+/* guest.h: what every part of the preload shares: per-thread state, settings, and our one voice. */
+#pragma once
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "internal/run.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+#define SLOW_PATH __attribute__((cold, noinline))
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+
+/* What the framework is doing on this thread, for the stacks taken meanwhile. */
+struct activity {
+    uint64_t caller_key; /* the Python stack of the backward() call that we work for, or 0 */
+    uint64_t op_key;     /* differs whenever `op` does; 0 with no op */
+    const char *op;
+};
+
+struct guest_thread {
+    struct stack_cache *cache;
+    struct activity activity;
+    void *outer_caller;        /* the return address of the outermost driver or runtime hook */
+    uint64_t releasing;        /* what an outer hook has already reported as released */
+    uint32_t reports;          /* lets an outer hook see that an inner one has reported */
+    uint16_t gate_depth;       /* see loader/gate.h */
+    uint16_t reserved_device;  /* where the last reservation was made */
+    bool busy;                 /* inside our own code: hooks only forward */
+    bool in_caching_allocator; /* reservations made now are a framework's segments */
+};
+
+extern __thread struct guest_thread guest __attribute__((tls_model("initial-exec")));
+
+/* For the `cleanup` attribute, so that an exception restores the outer activity too. */
+static inline void guest_resume(const struct activity *outer)
+{
+    guest.activity = *outer;
+}
+
+struct guest_settings {
+    struct run run;
+    char start_cwd[PATH_MAX];
+    bool no_native, no_cpu, check_stacks;
+};
+
+/* Any thread, even before our constructor has run. */
+const struct guest_settings *guest_settings(void);
+
+/* Goes up when addresses or definitions that threads remember are no longer good: after dlclose
+ * and after fork. A thread that sees a new value starts afresh. */
+extern _Atomic uint32_t guest_generation;
+
+/* Writes one line to the job's stderr. Never raises SIGPIPE. */
+void guest_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void guest_write(const char *text, size_t size);
+
+/* Whether the 8 bytes at `address` can be read, asked of the kernel without any descriptor. */
+bool memory_is_readable(const void *address);
+
+/* Our code runs between these two. Entry fails if this thread is already inside. */
+static inline bool guest_enter(int *saved_errno)
+{
+    if (unlikely(guest.busy))
+        return false;
+    guest.busy = true;
+    *saved_errno = errno;
+    return true;
+}
+
+static inline void guest_leave(int saved_errno)
+{
+    errno = saved_errno;
+    guest.busy = false;
+}

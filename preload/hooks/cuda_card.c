@@ -1,0 +1,201 @@
+#include "hooks/cuda_card.h"
+
+static _Atomic bool pools_are_used;
+
+int cuda_current_device(void)
+{
+    __auto_type get_device = REAL_FUNCTION(cuCtxGetDevice, LIBCUDA);
+    CUdevice device;
+
+    return get_device && get_device(&device) == CUDA_SUCCESS ? device : -1;
+}
+
+static uint64_t current_context(void)
+{
+    __auto_type get_current = REAL_FUNCTION(cuCtxGetCurrent, LIBCUDA);
+    CUcontext context;
+
+    return get_current && get_current(&context) == CUDA_SUCCESS ? (uintptr_t)context : 0;
+}
+
+/* A call that some other thread's stream capture forbids would ruin that capture. */
+static void swap_capture_mode(CUstreamCaptureMode *mode)
+{
+    __auto_type exchange = REAL_FUNCTION(cuThreadExchangeStreamCaptureMode, LIBCUDA);
+
+    if (exchange)
+        exchange(mode);
+}
+
+#define RELAX_CAPTURE_MODE()                                                                       \
+    __attribute__((cleanup(swap_capture_mode))) CUstreamCaptureMode capture_mode =                 \
+        CU_STREAM_CAPTURE_MODE_RELAXED;                                                            \
+    swap_capture_mode(&capture_mode)
+
+struct card_memory cuda_card_memory(uint16_t device)
+{
+    __auto_type get_info = REAL_FUNCTION(cuMemGetInfo, LIBCUDA);
+    size_t free_bytes, total_bytes;
+
+    if (!get_info || DEVICE_KIND(device) != DEVICE_CUDA ||
+        cuda_current_device() != (int)DEVICE_INDEX(device))
+        return CARD_MEMORY_UNKNOWN;
+    RELAX_CAPTURE_MODE();
+    if (get_info(&free_bytes, &total_bytes) != CUDA_SUCCESS)
+        return CARD_MEMORY_UNKNOWN;
+    return (struct card_memory){free_bytes, total_bytes};
+}
+
+CUcontext cuda_primary_context(CUdevice device)
+{
+    __auto_type get_state = REAL_FUNCTION(cuDevicePrimaryCtxGetState, LIBCUDA);
+    __auto_type retain = REAL_FUNCTION(cuDevicePrimaryCtxRetain, LIBCUDA);
+    __auto_type release = REAL_FUNCTION(cuDevicePrimaryCtxRelease, LIBCUDA);
+    CUcontext context = NULL;
+    unsigned flags;
+    int active = 0;
+
+    if (get_state && retain && release && get_state(device, &flags, &active) == CUDA_SUCCESS &&
+        active && retain(&context, device) == CUDA_SUCCESS)
+        release(device);
+    return context;
+}
+
+void cuda_describe(uint16_t device)
+{
+    static struct real uuid_v2 = REAL("cuDeviceGetUuid_v2", LIBCUDA);
+
+    if (DEVICE_KIND(device) != DEVICE_CUDA || !events_device_is_new(device))
+        return;
+
+    CUresult (*get_uuid)(CUuuid *, CUdevice) = real_get(&uuid_v2);
+    __auto_type get_name = REAL_FUNCTION(cuDeviceGetName, LIBCUDA);
+    __auto_type get_total = REAL_FUNCTION(cuDeviceTotalMem, LIBCUDA);
+    CUdevice ordinal = (CUdevice)DEVICE_INDEX(device);
+    char id[40] = "", name[128] = "", *end = id;
+    size_t total_bytes;
+    CUuuid uuid;
+
+    if (get_uuid && get_uuid(&uuid, ordinal) == CUDA_SUCCESS)
+        for (int i = 0; i < 16; i++)
+            end += snprintf(end, 4, "%s%02x", i >= 4 && i <= 10 && i % 2 == 0 ? "-" : "",
+                            (uint8_t)uuid.bytes[i]);
+    if (!get_name || get_name(name, sizeof name - 1, ordinal) != CUDA_SUCCESS)
+        name[0] = 0;
+    if (!get_total || get_total(&total_bytes, ordinal) != CUDA_SUCCESS)
+        total_bytes = UNKNOWN;
+    gpu_describe(device, total_bytes, id, name);
+}
+
+static CUmemoryPool pool_of_device(uint16_t device)
+{
+    __auto_type get_pool = REAL_FUNCTION(cuDeviceGetMemPool, LIBCUDA);
+    CUmemoryPool pool;
+
+    return get_pool && get_pool(&pool, (CUdevice)DEVICE_INDEX(device)) == CUDA_SUCCESS ? pool : NULL;
+}
+
+static void report_pool(CUmemoryPool pool)
+{
+    __auto_type get = REAL_FUNCTION(cuMemPoolGetAttribute, LIBCUDA);
+    cuuint64_t size_bytes;
+
+    if (!pool || !get)
+        return;
+    RELAX_CAPTURE_MODE();
+    if (get(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &size_bytes) == CUDA_SUCCESS)
+        session_emit(&(struct record){RECORD_POOL, .reservation = {0, size_bytes, 0, (uintptr_t)pool}},
+                     NO_PAYLOAD);
+}
+
+void cuda_report_pool(CUmemoryPool pool)
+{
+    int saved_errno;
+
+    if (session_recording() && guest_enter(&saved_errno)) {
+        report_pool(pool);
+        guest_leave(saved_errno);
+    }
+}
+
+static void report(const struct acquisition *acquisition)
+{
+    uint16_t device = acquisition->device;
+    bool in_pool = acquisition->memory == MEMORY_STREAM_ORDERED;
+
+    cuda_describe(device);
+    /* A pool gives memory back when the job synchronises, which no hook sees. */
+    if (in_pool)
+        report_pool((CUmemoryPool)acquisition->owner_handle);
+    else if (atomic_load(&pools_are_used) && DEVICE_IS_GPU(device))
+        report_pool(pool_of_device(device));
+
+    gpu_report(acquisition, acquisition->error == ERROR_OUT_OF_MEMORY ? cuda_card_memory(device)
+                                                                      : CARD_MEMORY_UNKNOWN);
+    uint64_t began_ns = acquisition->error || !DEVICE_IS_GPU(device) ? 0 : gpu_reading_begin();
+    if (began_ns) {
+        gpu_report_card(device, cuda_card_memory(device));
+        gpu_reading_end(began_ns);
+    }
+}
+
+static uint16_t device_or_first(int ordinal)
+{
+    return DEVICE_ID(DEVICE_CUDA, ordinal < 0 ? 0 : ordinal);
+}
+
+int cuda_acquired(const struct call *call, struct acquisition acquisition)
+{
+    int saved_errno;
+
+    if (gpu_claim_report(call) && events_begin(&saved_errno)) {
+        if (memory_is_pinned(acquisition.memory))
+            acquisition.device = DEVICE_ID(DEVICE_PINNED, 0);
+        else if (!acquisition.device)
+            acquisition.device = device_or_first(cuda_current_device());
+        acquisition.owner_handle = current_context();
+        report(&acquisition);
+        guest_leave(saved_errno);
+    }
+    return acquisition.error;
+}
+
+static bool is_capturing(CUstream stream)
+{
+    __auto_type ask = REAL_FUNCTION(cuStreamIsCapturing, LIBCUDA);
+    CUstreamCaptureStatus status;
+
+    return ask && ask(stream, &status) == CUDA_SUCCESS && status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+/* The stream's device, which need not be the current one. */
+static uint16_t device_of_memory(const struct acquisition *acquisition)
+{
+    __auto_type get = REAL_FUNCTION(cuPointerGetAttribute, LIBCUDA);
+    int ordinal;
+
+    if (!acquisition->error && get &&
+        get(&ordinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, acquisition->address) == CUDA_SUCCESS)
+        return ordinal < 0 ? DEVICE_ID(DEVICE_PINNED, 0) : DEVICE_ID(DEVICE_CUDA, ordinal);
+    return acquisition->device ? acquisition->device : device_or_first(cuda_current_device());
+}
+
+int cuda_acquired_on_stream(const struct call *call, struct acquisition acquisition,
+                            CUmemoryPool pool, CUstream stream)
+{
+    int saved_errno;
+
+    if (!gpu_claim_report(call) || !events_begin(&saved_errno))
+        return acquisition.error;
+    /* Under capture the call only adds a node to a graph. Other errors may mean bad handles. */
+    bool handles_are_good = !acquisition.error || acquisition.error == ERROR_OUT_OF_MEMORY;
+    if (!handles_are_good || !is_capturing(stream)) {
+        acquisition.device = device_of_memory(&acquisition);
+        if (handles_are_good)
+            acquisition.owner_handle = (uintptr_t)(pool ? pool : pool_of_device(acquisition.device));
+        atomic_store(&pools_are_used, true);
+        report(&acquisition);
+    }
+    guest_leave(saved_errno);
+    return acquisition.error;
+}

@@ -1,0 +1,263 @@
+/* hip.c: HIP's memory calls. Before ROCm 7 any call replaces the last error, so every question is
+ * asked before the real call, which then leaves the error that the job expects. */
+#include "hooks/hip.h"
+
+#ifdef HAVE_HIP
+#include <hip/hip_runtime_api.h>
+
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
+#define AS_HOOK(name, parameters, arguments)                                                       \
+    HOOK_DEFINE(hipError_t, hipErrorNotInitialized, LIBHIP, NULL, name, parameters, arguments)
+HIP_HOOKS(AS_HOOK)
+
+struct hook *const hip_hooks[] = {HIP_HOOKS(AS_HOOK_POINTER) NULL};
+
+struct before {
+    uint16_t device;
+    bool has_device, is_capturing;
+    struct card_memory card;
+};
+
+struct card_memory hip_card_memory(void)
+{
+    __auto_type get_info = REAL_FUNCTION(hipMemGetInfo, LIBHIP);
+    size_t free_bytes, total_bytes;
+
+    if (!get_info || get_info(&free_bytes, &total_bytes) != hipSuccess)
+        return CARD_MEMORY_UNKNOWN;
+    return (struct card_memory){free_bytes, total_bytes};
+}
+
+static struct before current_device(void)
+{
+    __auto_type get_device = REAL_FUNCTION(hipGetDevice, LIBHIP);
+    int ordinal = 0;
+    bool found = get_device && get_device(&ordinal) == hipSuccess;
+
+    return (struct before){DEVICE_ID(DEVICE_HIP, found ? ordinal : 0), found, false,
+                           CARD_MEMORY_UNKNOWN};
+}
+
+static void describe(const struct before *before)
+{
+    __auto_type get_bus = REAL_FUNCTION(hipDeviceGetPCIBusId, LIBHIP);
+    __auto_type get_name = REAL_FUNCTION(hipDeviceGetName, LIBHIP);
+    int ordinal = (int)DEVICE_INDEX(before->device);
+    char bus[32] = "", name[128] = "";
+
+    if (!get_bus || get_bus(bus, sizeof bus - 1, ordinal) != hipSuccess)
+        bus[0] = 0;
+    if (!get_name || get_name(name, sizeof name - 1, ordinal) != hipSuccess)
+        name[0] = 0;
+    gpu_describe(before->device, before->card.total_bytes, bus, name);
+}
+
+static struct before look(enum memory_kind memory, hipStream_t stream)
+{
+    struct before before = {DEVICE_ID(DEVICE_PINNED, 0), .card = CARD_MEMORY_UNKNOWN};
+    int saved_errno;
+
+    if (memory_is_pinned(memory) || !events_begin(&saved_errno))
+        return before;
+    before = current_device();
+    if (before.has_device && memory == MEMORY_STREAM_ORDERED) {
+        __auto_type ask = REAL_FUNCTION(hipStreamIsCapturing, LIBHIP);
+        hipStreamCaptureStatus status;
+        before.is_capturing =
+            ask && ask(stream, &status) == hipSuccess && status != hipStreamCaptureStatusNone;
+    }
+    if (before.has_device && !before.is_capturing) {
+        /* Stream-ordered calls are too quick and too many to ask each time. */
+        uint64_t began_ns = gpu_reading_begin();
+        if (began_ns || memory != MEMORY_STREAM_ORDERED)
+            before.card = hip_card_memory();
+        if (began_ns)
+            gpu_reading_end(began_ns);
+        if (events_device_is_new(before.device))
+            describe(&before);
+        gpu_report_card(before.device, before.card);
+    }
+    guest_leave(saved_errno);
+    return before;
+}
+
+static hipError_t acquired(const struct call *call, const struct before *before,
+                           struct acquisition acquisition)
+{
+    int saved_errno;
+
+    if (gpu_claim_report(call) && !before->is_capturing && events_begin(&saved_errno)) {
+        acquisition.device = acquisition.device ?: before->device;
+        gpu_report(&acquisition,
+                   acquisition.device == before->device ? before->card : CARD_MEMORY_UNKNOWN);
+        guest_leave(saved_errno);
+    }
+    return (hipError_t)acquisition.error;
+}
+
+/* `size` is evaluated after the call, and may read its `result`. */
+#define ACQUIRE(memory, stream, out, size, real_call)                                              \
+    __extension__({                                                                                \
+        struct before before = look(memory, stream);                                               \
+        hipError_t result = real_call;                                                             \
+        acquired(call, &before, ACQUISITION(result, memory, out, size));                           \
+    })
+
+static hipError_t HOOK_BODY(hipMalloc, void **out, size_t size)
+{
+    return ACQUIRE(MEMORY_DEVICE, NULL, out, size, real(out, size));
+}
+
+static hipError_t HOOK_BODY(hipExtMallocWithFlags, void **out, size_t size, unsigned flags)
+{
+    return ACQUIRE(MEMORY_DEVICE, NULL, out, size, real(out, size, flags));
+}
+
+static hipError_t HOOK_BODY(hipMallocManaged, void **out, size_t size, unsigned flags)
+{
+    return ACQUIRE(MEMORY_MANAGED, NULL, out, size, real(out, size, flags));
+}
+
+static hipError_t HOOK_BODY(hipMallocPitch, void **out, size_t *pitch, size_t width, size_t height)
+{
+    return ACQUIRE(MEMORY_DEVICE, NULL, out, (result ? width : *pitch) * height,
+                   real(out, pitch, width, height));
+}
+
+static hipError_t HOOK_BODY(hipMemAllocPitch, hipDeviceptr_t *out, size_t *pitch, size_t width,
+                            size_t height, unsigned element)
+{
+    return ACQUIRE(MEMORY_DEVICE, NULL, out, (result ? width : *pitch) * height,
+                   real(out, pitch, width, height, element));
+}
+
+static hipError_t HOOK_BODY(hipFree, void *address)
+{
+    return GPU_RELEASE(MEMORY_DEVICE, address, FLAG_ANY_MEMORY, real(address));
+}
+
+static hipError_t HOOK_BODY(hipHostMalloc, void **out, size_t size, unsigned flags)
+{
+    return ACQUIRE(MEMORY_PINNED, NULL, out, size, real(out, size, flags));
+}
+
+static hipError_t HOOK_BODY(hipHostAlloc, void **out, size_t size, unsigned flags)
+{
+    return on_hipHostMalloc(real, call, out, size, flags);
+}
+
+static hipError_t HOOK_BODY(hipMallocHost, void **out, size_t size)
+{
+    return ACQUIRE(MEMORY_PINNED, NULL, out, size, real(out, size));
+}
+
+static hipError_t HOOK_BODY(hipMemAllocHost, void **out, size_t size)
+{
+    return on_hipMallocHost(real, call, out, size);
+}
+
+static hipError_t HOOK_BODY(hipHostFree, void *address)
+{
+    return on_hipFree(real, call, address);
+}
+
+static hipError_t HOOK_BODY(hipFreeHost, void *address)
+{
+    return on_hipFree(real, call, address);
+}
+
+static hipError_t HOOK_BODY(hipHostRegister, void *address, size_t size, unsigned flags)
+{
+    return ACQUIRE(MEMORY_REGISTERED, NULL, &address, size, real(address, size, flags));
+}
+
+static hipError_t HOOK_BODY(hipHostUnregister, void *address)
+{
+    return GPU_RELEASE(MEMORY_REGISTERED, address, 0, real(address));
+}
+
+static hipError_t HOOK_BODY(hipMallocAsync, void **out, size_t size, hipStream_t stream)
+{
+    return ACQUIRE(MEMORY_STREAM_ORDERED, stream, out, size, real(out, size, stream));
+}
+
+static hipError_t HOOK_BODY(hipMallocFromPoolAsync, void **out, size_t size, hipMemPool_t pool,
+                            hipStream_t stream)
+{
+    return ACQUIRE(MEMORY_STREAM_ORDERED, stream, out, size, real(out, size, pool, stream));
+}
+
+static hipError_t HOOK_BODY(hipFreeAsync, void *address, hipStream_t stream)
+{
+    return GPU_RELEASE(MEMORY_DEVICE, address, 0, real(address, stream));
+}
+
+static hipError_t HOOK_BODY(hipMemCreate, hipMemGenericAllocationHandle_t *out, size_t size,
+                            const hipMemAllocationProp *kind, unsigned long long flags)
+{
+    struct before before = look(MEMORY_VIRTUAL, NULL);
+    hipError_t result = real(out, size, kind, flags);
+    struct acquisition acquisition = ACQUISITION(result, MEMORY_VIRTUAL, out, size);
+
+    /* The struct's layout changed in ROCm 6, so it is read only if the headers' guess is sane. */
+    if (result == hipSuccess && kind->type == hipMemAllocationTypePinned &&
+        kind->location.type == hipMemLocationTypeDevice)
+        acquisition.device = DEVICE_ID(DEVICE_HIP, kind->location.id);
+    return acquired(call, &before, acquisition);
+}
+
+static hipError_t HOOK_BODY(hipMemRetainAllocationHandle, hipMemGenericAllocationHandle_t *out,
+                            void *address)
+{
+    hipError_t result = real(out, address);
+    return gpu_mapped(call, result, RECORD_RETAIN, (uintptr_t)address, 0,
+                      result ? 0 : (uintptr_t)*out);
+}
+
+static hipError_t HOOK_BODY(hipMemRelease, hipMemGenericAllocationHandle_t handle)
+{
+    return GPU_RELEASE(MEMORY_VIRTUAL, handle, 0, real(handle));
+}
+
+static hipError_t HOOK_BODY(hipMemMap, void *address, size_t size, size_t offset,
+                            hipMemGenericAllocationHandle_t handle, unsigned long long flags)
+{
+    return gpu_mapped(call, real(address, size, offset, handle, flags), RECORD_MAP,
+                      (uintptr_t)address, size, (uintptr_t)handle);
+}
+
+static hipError_t HOOK_BODY(hipMemUnmap, void *address, size_t size)
+{
+    gpu_unmapping((uintptr_t)address, size);
+    return real(address, size);
+}
+
+static hipError_t HOOK_BODY(hipDeviceReset)
+{
+    uint16_t device = current_device().device;
+    hipError_t result = real();
+
+    if (result == hipSuccess)
+        gpu_context_ended(device, 0);
+    return result;
+}
+
+#else
+
+struct hook *const hip_hooks[] = {NULL};
+
+struct card_memory hip_card_memory(void)
+{
+    return CARD_MEMORY_UNKNOWN;
+}
+
+/* Checked at exit, since the job may load HIP at any time. */
+__attribute__((destructor)) static void warn_if_hip_was_loaded(void)
+{
+    if (objects_has_library(LIBHIP))
+        guest_say("this job loaded HIP, but gpumemprof was built without HIP's headers, so HIP "
+                  "calls were not recorded. Install libamdhip64-dev and build again.");
+}
+
+#endif

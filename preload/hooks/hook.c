@@ -1,0 +1,30 @@
+#include "hooks/hook.h"
+
+#define AS_REAL(id, library, symbol) struct real real_##id = REAL(symbol, library);
+PLAIN_HOOKS(AS_REAL)
+
+struct hook *hook_named(const char *name)
+{
+    struct hook *const *hooks = strncmp(name, "cuda", 4) == 0  ? cuda_runtime_hooks
+                                : strncmp(name, "cu", 2) == 0  ? cuda_driver_hooks
+                                : strncmp(name, "hip", 3) == 0 ? hip_hooks
+                                                               : NULL;
+
+    for (; hooks && *hooks; hooks++)
+        if (strcmp((*hooks)->next.wanted.name, name) == 0)
+            return *hooks;
+    return NULL;
+}
+
+void *hook_wrap(struct hook *hook, void *function)
+{
+    if (!function || objects_is_ours(function))
+        return function;
+    for (int i = 0; i < HOOK_WRAPPERS; i++) {
+        void *wrapped = NULL;
+        if (atomic_compare_exchange_strong(&hook->wrapped[i], &wrapped, function) ||
+            wrapped == function)
+            return hook->wrappers[i];
+    }
+    return function;
+}

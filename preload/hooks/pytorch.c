@@ -1,0 +1,155 @@
+/* pytorch.c: PyTorch's allocators. They call these functions of libc10 for every block, whether or
+ * not a profiler is on; the caching allocator does so under its lock. */
+#include "hooks/cuda_card.h"
+#include "hooks/hip.h"
+
+#define CPU DEVICE_ID(DEVICE_CPU, 0)
+
+struct c10_device {
+    int8_t type, index;
+};
+
+enum c10_device_type {
+    C10_CPU = 0,
+    C10_CUDA = 1,
+    C10_HIP = 6
+};
+
+EXPORTED void memory_usage(void *address, int64_t change, size_t allocated, size_t reserved,
+                           struct c10_device device) __asm__(PYTORCH_MEMORY_USAGE);
+EXPORTED void out_of_memory(int64_t size, size_t allocated, size_t reserved,
+                            struct c10_device device) __asm__(PYTORCH_OUT_OF_MEMORY);
+EXPORTED void *alloc_cpu(size_t size) __asm__(PYTORCH_ALLOC_CPU);
+EXPORTED void free_cpu(void *address) __asm__(PYTORCH_FREE_CPU);
+
+static _Atomic int gpu_kind;
+
+static SLOW_PATH int inspect_build(void)
+{
+    /* ROCm builds call their devices CUDA too. */
+    int kind = objects_has_library("libc10_hip") ? DEVICE_HIP : DEVICE_CUDA;
+
+    if (objects_has_library("libtorch_cpu") &&
+        (!real_get(&real_compute_dependencies) || !real_get(&real_evaluate_function)))
+        session_notice("This PyTorch lacks the autograd functions that gpumemprof hooks, so "
+                       "backward's allocations have no Python line. Try a newer gpumemprof.");
+    atomic_store(&gpu_kind, kind);
+    return kind;
+}
+
+static uint16_t gpu_of(struct c10_device device)
+{
+    int kind = atomic_load_explicit(&gpu_kind, memory_order_relaxed);
+    return DEVICE_ID(likely(kind) ? kind : inspect_build(), device.index);
+}
+
+static bool is_gpu(struct c10_device device)
+{
+    return device.type == C10_CUDA || device.type == C10_HIP;
+}
+
+static void cpu_allocated(void *address, size_t size, const void *caller)
+{
+    int saved_errno;
+
+    if (address && !guest_settings()->no_cpu && events_begin(&saved_errno)) {
+        events_with_stack(
+            &(struct record){RECORD_ALLOC, .device = CPU, .block = {(uintptr_t)address, size}}, caller);
+        guest_leave(saved_errno);
+    }
+}
+
+static void cpu_freed(void *address)
+{
+    if (address && !guest_settings()->no_cpu)
+        events_plain(&(struct record){RECORD_FREE, .device = CPU, .block.address = (uintptr_t)address});
+}
+
+void memory_usage(void *address, int64_t change, size_t allocated, size_t reserved,
+                  struct c10_device device)
+{
+    __typeof__(&memory_usage) real = real_get(&real_memory_usage);
+    int saved_errno;
+
+    if (likely(is_gpu(device)) && likely(change) && events_begin(&saved_errno)) {
+        struct record record = {change > 0 ? RECORD_ALLOC : RECORD_FREE, FLAG_HAS_TOTAL,
+                                gpu_of(device),
+                                .block = {(uintptr_t)address, (uint64_t)llabs(change), allocated}};
+        if (change > 0)
+            record.keyed.stack_key = stack_capture(__builtin_return_address(0));
+        session_emit(&record, NO_PAYLOAD);
+        guest_leave(saved_errno);
+    } else if (device.type == C10_CPU && allocated == 0) {
+        /* Shared and mapped tensors arrive only this way. Other CPU reports repeat alloc_cpu. */
+        if (change > 0 && reserved == (size_t)change)
+            cpu_allocated(address, reserved, __builtin_return_address(0));
+        else if (change < 0)
+            cpu_freed(address);
+    }
+    if (real)
+        real(address, change, allocated, reserved, device);
+}
+
+static struct record refusal(uint16_t device, uint64_t size_bytes, struct card_memory card)
+{
+    return (struct record){RECORD_FAILURE, FLAG_FRAMEWORK, device,
+                           .failure = {ERROR_OUT_OF_MEMORY, MEMORY_DEVICE, size_bytes,
+                                       card.free_bytes, card.total_bytes}};
+}
+
+void out_of_memory(int64_t size, size_t allocated, size_t reserved, struct c10_device device)
+{
+    __typeof__(&out_of_memory) real = real_get(&real_out_of_memory);
+    int saved_errno;
+
+    if (is_gpu(device) && events_begin(&saved_errno)) {
+        /* PyTorch has just cleared the last error and asked the same, so asking is harmless. */
+        uint16_t id = gpu_of(device);
+        struct record record = refusal(
+            id, (uint64_t)size, DEVICE_KIND(id) == DEVICE_HIP ? hip_card_memory() : cuda_card_memory(id));
+        cuda_describe(id);
+        events_failure(&record, __builtin_return_address(0));
+        guest_leave(saved_errno);
+    }
+    if (real)
+        real(size, allocated, reserved, device);
+}
+
+struct cpu_request {
+    size_t size;
+    const void *caller;
+    bool returned;
+};
+
+/* alloc_cpu fails by throwing, and this runs as the exception passes. */
+static void report_if_thrown(const struct cpu_request *request)
+{
+    int saved_errno;
+
+    if (unlikely(!request->returned) && !guest_settings()->no_cpu && events_begin(&saved_errno)) {
+        struct record record = refusal(CPU, request->size, CARD_MEMORY_UNKNOWN);
+        events_failure(&record, request->caller);
+        guest_leave(saved_errno);
+    }
+}
+
+void *alloc_cpu(size_t size)
+{
+    __typeof__(&alloc_cpu) real = real_get(&real_alloc_cpu);
+    __attribute__((cleanup(report_if_thrown))) struct cpu_request request = {
+        size, __builtin_return_address(0), false};
+    void *address = real ? real(size) : NULL;
+
+    request.returned = true;
+    cpu_allocated(address, size, request.caller);
+    return address;
+}
+
+void free_cpu(void *address)
+{
+    __typeof__(&free_cpu) real = real_get(&real_free_cpu);
+
+    cpu_freed(address);
+    if (real)
+        real(address);
+}

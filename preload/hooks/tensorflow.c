@@ -1,0 +1,102 @@
+/* tensorflow.c: TensorFlow's BFC allocator, which hands tensors out of large reservations. */
+#include "hooks/cuda_card.h"
+
+#define MOST_ALLOCATORS 64
+#define ANNOTATION "_ZN3tsl8profiler27ScopedMemoryDebugAnnotation27ThreadMemoryDebugAnnotationEv"
+
+struct allocation_attributes {
+    bool retry_on_failure; /* false for scratch space that the op can do without */
+};
+
+EXPORTED void *bfc_allocate(void *allocator, size_t alignment, size_t size,
+                            const struct allocation_attributes *attributes) __asm__(TENSORFLOW_ALLOCATE);
+EXPORTED void bfc_deallocate(void *allocator, void *address) __asm__(TENSORFLOW_DEALLOCATE);
+
+/* An allocator's device is that of the reservations made inside it; with none, it is the CPU's. */
+static struct {
+    const void *_Atomic allocator;
+    _Atomic uint16_t device;
+} devices[MOST_ALLOCATORS];
+
+static uint16_t device_of(const void *allocator, uint16_t reserved_on)
+{
+    for (int i = 0; i < MOST_ALLOCATORS; i++) {
+        const void *found = atomic_load(&devices[i].allocator);
+        if (!found && atomic_compare_exchange_strong(&devices[i].allocator, &found, allocator))
+            found = allocator;
+        if (found != allocator)
+            continue;
+        if (reserved_on)
+            atomic_store(&devices[i].device, reserved_on);
+        reserved_on = atomic_load(&devices[i].device);
+        break;
+    }
+    return reserved_on ?: DEVICE_ID(DEVICE_CPU, 0);
+}
+
+static bool is_left_out(uint16_t device)
+{
+    return DEVICE_KIND(device) == DEVICE_CPU && guest_settings()->no_cpu;
+}
+
+static void name_the_op(void)
+{
+    static struct real real = REAL(ANNOTATION, "libtensorflow");
+    const char *const *(*annotation)(void) = real_get(&real);
+    const char *name = annotation ? *annotation() : NULL;
+
+    guest.activity.op = name;
+    guest.activity.op_key = name ? hash_text(0, name) : 0;
+}
+
+static void leave_allocator(const bool *was_inside)
+{
+    guest.in_caching_allocator = *was_inside;
+}
+
+static void report(uint16_t device, void *address, size_t size, bool is_needed, const void *caller)
+{
+    if (address) {
+        events_with_stack(
+            &(struct record){RECORD_ALLOC, .device = device, .block = {(uintptr_t)address, size}},
+            caller);
+    } else if (is_needed) {
+        struct card_memory card = cuda_card_memory(device);
+        events_failure(&(struct record){RECORD_FAILURE, FLAG_FRAMEWORK, device,
+                                        .failure = {ERROR_OUT_OF_MEMORY, MEMORY_DEVICE, size,
+                                                    card.free_bytes, card.total_bytes}},
+                       caller);
+    }
+}
+
+void *bfc_allocate(void *allocator, size_t alignment, size_t size,
+                   const struct allocation_attributes *attributes)
+{
+    __typeof__(&bfc_allocate) real = real_get(&real_bfc_allocate);
+    __attribute__((cleanup(guest_resume))) struct activity outer = guest.activity;
+    __attribute__((cleanup(leave_allocator))) bool was_inside = guest.in_caching_allocator;
+    int saved_errno;
+
+    name_the_op();
+    guest.in_caching_allocator = true;
+    guest.reserved_device = 0;
+    void *address = real ? real(allocator, alignment, size, attributes) : NULL;
+    uint16_t device = device_of(allocator, guest.reserved_device);
+
+    if (size && !is_left_out(device) && events_begin(&saved_errno)) {
+        report(device, address, size, attributes->retry_on_failure, __builtin_return_address(0));
+        guest_leave(saved_errno);
+    }
+    return address;
+}
+
+void bfc_deallocate(void *allocator, void *address)
+{
+    __typeof__(&bfc_deallocate) real = real_get(&real_bfc_deallocate);
+    uint16_t device = device_of(allocator, 0);
+
+    if (address && !is_left_out(device))
+        events_plain(&(struct record){RECORD_FREE, .device = device, .block.address = (uintptr_t)address});
+    if (real)
+        real(allocator, address);
+}

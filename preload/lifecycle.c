@@ -1,0 +1,39 @@
+/* lifecycle.c: what happens at load, at fork and at exit. Every process of a job pays for the
+ * constructor, so it opens nothing and prints nothing. */
+#include <pthread.h>
+
+#include "attach/session.h"
+#include "events.h"
+#include "loader/gate.h"
+#include "loader/objects.h"
+#include "stacks/python_exit.h"
+
+static void after_fork_in_child(void)
+{
+    int saved_errno = errno;
+
+    gate_after_fork_in_child();
+    session_after_fork_in_child();
+    python_exit_after_fork_in_child();
+    events_after_fork_in_child();
+    atomic_fetch_add(&guest_generation, 1);
+    errno = saved_errno;
+}
+
+static void at_exit(int status, void *unused)
+{
+    (void)unused;
+    session_exit(status);
+}
+
+__attribute__((constructor)) static void at_load(void)
+{
+    int saved_errno = errno;
+
+    guest_settings();
+    objects_note_startup();
+    pthread_atfork(gate_before_fork, gate_after_fork_in_parent, after_fork_in_child);
+    /* Registered this early, it runs after every destructor, and so after the last free. */
+    on_exit(at_exit, NULL);
+    errno = saved_errno;
+}

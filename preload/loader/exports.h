@@ -1,0 +1,7 @@
+/* exports.h: looks a name up in one loaded object's dynamic symbol table. */
+#pragma once
+
+#include "loader/objects.h"
+
+/* As the loader would: an unversioned definition satisfies any version. NULL if there is none. */
+void *exports_find(const struct object *object, const char *name, const char *version);

@@ -1,0 +1,211 @@
+#include "loader/objects.h"
+
+#include <sys/auxv.h>
+
+#include "guest.h"
+#include "loader/exports.h"
+#include "loader/gate.h"
+
+/* The linker defines these. NOLINTNEXTLINE(*-reserved-identifier,cert-dcl*) */
+extern const char __ehdr_start[] __attribute__((visibility("hidden"))), _end[] __attribute__((visibility("hidden")));
+
+struct walk {
+    bool (*visit)(const struct object *object, void *context);
+    void *context;
+};
+
+static _Atomic unsigned startup_objects;
+
+bool objects_is_ours(const void *address)
+{
+    return (uintptr_t)address >= (uintptr_t)__ehdr_start && (uintptr_t)address < (uintptr_t)_end;
+}
+
+static int visit_headers(struct dl_phdr_info *info, size_t size, void *argument)
+{
+    const struct walk *walk = argument;
+    struct object object = {info->dlpi_name ? info->dlpi_name : "", info->dlpi_addr,
+                            .start = UINTPTR_MAX};
+
+    (void)size;
+    for (int i = 0; i < info->dlpi_phnum; i++) {
+        const ElfW(Phdr) *header = &info->dlpi_phdr[i];
+        uintptr_t start = info->dlpi_addr + header->p_vaddr, end = start + header->p_memsz;
+
+        if (header->p_type == PT_DYNAMIC)
+            object.dynamic = (const ElfW(Dyn) *)start;
+        if (header->p_type == PT_LOAD) {
+            object.start = start < object.start ? start : object.start;
+            object.end = end > object.end ? end : object.end;
+        }
+    }
+    object.is_ours = objects_is_ours(object.dynamic);
+    return walk->visit(&object, walk->context);
+}
+
+/* The debugger's list takes no lock. It is the lesser risk where the lock may be held for ever. */
+static void walk_link_map(struct walk *walk)
+{
+    for (const struct link_map *map = _r_debug.r_map; map; map = map->l_next) {
+        const ElfW(Ehdr) *file = (const ElfW(Ehdr) *)map->l_addr;
+        struct dl_phdr_info info = {.dlpi_addr = map->l_addr, .dlpi_name = map->l_name};
+
+        if (map == _r_debug.r_map) {
+            info.dlpi_phdr = (const ElfW(Phdr) *)getauxval(AT_PHDR);
+            info.dlpi_phnum = (ElfW(Half))getauxval(AT_PHNUM);
+        } else if (memory_is_readable(file) && memcmp(file->e_ident, ELFMAG, SELFMAG) == 0 &&
+                   memory_is_readable((const char *)file + file->e_phoff)) {
+            info.dlpi_phdr = (const ElfW(Phdr) *)((const char *)file + file->e_phoff);
+            info.dlpi_phnum = file->e_phnum;
+        }
+        if (visit_headers(&info, sizeof info, walk))
+            return;
+    }
+}
+
+void objects_each(bool (*visit)(const struct object *object, void *context), void *context)
+{
+    struct walk walk = {visit, context};
+
+    if (!gate_loader_is_safe()) {
+        walk_link_map(&walk);
+        return;
+    }
+    gate_enter();
+    dl_iterate_phdr(visit_headers, &walk);
+    gate_leave();
+}
+
+static bool count_object(const struct object *object, void *count)
+{
+    (void)object;
+    ++*(unsigned *)count;
+    return false;
+}
+
+void objects_note_startup(void)
+{
+    unsigned count = 0;
+
+    if (atomic_load(&startup_objects))
+        return;
+    objects_each(count_object, &count);
+    atomic_store(&startup_objects, count);
+}
+
+static bool is_library(const struct object *object, const char *library)
+{
+    const char *slash = strrchr(object->path, '/');
+    return library && strncmp(slash ? slash + 1 : object->path, library, strlen(library)) == 0;
+}
+
+enum match {
+    MATCH_NONE,
+    MATCH_ANY_OBJECT,
+    MATCH_LIBRARY,
+    MATCH_NEXT_IN_SCOPE
+};
+
+struct search {
+    const struct wanted *wanted;
+    unsigned index;
+    bool past_us;
+    enum match match;
+    void *address;
+};
+
+static bool search_object(const struct object *object, void *context)
+{
+    struct search *search = context;
+    bool at_startup = search->index++ < atomic_load(&startup_objects);
+    enum match match = at_startup && search->past_us                 ? MATCH_NEXT_IN_SCOPE
+                       : is_library(object, search->wanted->library) ? MATCH_LIBRARY
+                                                                     : MATCH_ANY_OBJECT;
+
+    search->past_us |= object->is_ours;
+    if (object->is_ours || match <= search->match)
+        return false;
+    /* A library preloaded ahead of us has had its turn: calling it again would loop. */
+    if (!search->past_us && search->wanted->library && match == MATCH_ANY_OBJECT)
+        return false;
+
+    void *address = exports_find(object, search->wanted->name, search->wanted->version);
+    if (address) {
+        search->address = address;
+        search->match = match;
+    }
+    return search->match == MATCH_NEXT_IN_SCOPE;
+}
+
+void *objects_find(const struct wanted *wanted)
+{
+    struct search search = {.wanted = wanted};
+
+    objects_note_startup();
+    objects_each(search_object, &search);
+    return search.address;
+}
+
+static bool find_library(const struct object *object, void *context)
+{
+    const char **library = (const char **)context;
+
+    if (is_library(object, *library))
+        *library = NULL;
+    return !*library;
+}
+
+bool objects_has_library(const char *library)
+{
+    objects_each(find_library, (void *)&library);
+    return !library;
+}
+
+static bool find_own_path(const struct object *object, void *path)
+{
+    if (object->is_ours)
+        *(const char **)path = object->path;
+    return object->is_ours;
+}
+
+const char *objects_own_path(void)
+{
+    const char *path = "";
+
+    objects_each(find_own_path, (void *)&path);
+    return path;
+}
+
+char *objects_real_path(const char *path)
+{
+    char *joined = NULL, *real = NULL;
+
+    if (!*path)
+        return realpath("/proc/self/exe", NULL);
+    /* The loader keeps a relative path as it was given, and the job may have moved since. */
+    if (*path != '/' && asprintf(&joined, "%s/%s", guest_settings()->start_cwd, path) > 0) {
+        real = realpath(joined, NULL);
+        free(joined);
+    }
+    return real ? real : realpath(path, NULL);
+}
+
+static int read_unload_count(struct dl_phdr_info *info, size_t size, void *count)
+{
+    (void)size;
+    *(uint64_t *)count = info->dlpi_subs;
+    return 1;
+}
+
+uint64_t objects_unload_count(void)
+{
+    static _Atomic uint64_t calls;
+    uint64_t count = 0;
+
+    if (!gate_loader_is_safe()) /* no way to tell, so every call must look like a change */
+        return ++calls;
+    gate_enter();
+    dl_iterate_phdr(read_unload_count, &count);
+    gate_leave();
+    return count;
+}

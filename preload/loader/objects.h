@@ -1,0 +1,43 @@
+/* objects.h: the loaded objects and their symbols, read without dlsym.
+ *
+ * dlsym takes the lock that dlopen holds while constructors run, and hooks run under the
+ * allocator's lock: the two could wait for each other. It also cannot see RTLD_LOCAL libraries,
+ * and it would clear the job's dlerror(). */
+#pragma once
+
+#include <link.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct object {
+    const char *path; /* "" for the program */
+    uintptr_t bias, start, end;
+    const ElfW(Dyn) * dynamic;
+    bool is_ours;
+};
+
+/* Visits objects in load order until `visit` returns true. It must not call the loader. */
+void objects_each(bool (*visit)(const struct object *object, void *context), void *context);
+
+struct wanted {
+    const char *name;
+    const char *version; /* or NULL for the default */
+    const char *library; /* how the file that should have it begins, or NULL */
+};
+
+/* The definition that a caller would have reached without us, or NULL. In order: what was preloaded
+ * or linked after us, the named library, any other object. */
+void *objects_find(const struct wanted *wanted);
+
+bool objects_has_library(const char *library);
+bool objects_is_ours(const void *address);
+const char *objects_own_path(void);
+
+/* An object's path made absolute, or NULL. The caller frees it. */
+char *objects_real_path(const char *path);
+
+/* How many objects have ever been unloaded. */
+uint64_t objects_unload_count(void);
+
+/* Notes which objects were there at start-up. Later calls do nothing. */
+void objects_note_startup(void);

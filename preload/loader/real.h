@@ -1,0 +1,35 @@
+/* real.h: a function that we forward to or ask, found on first use and again after dlclose. */
+#pragma once
+
+#include "guest.h"
+#include "loader/objects.h"
+
+struct real {
+    struct wanted wanted;
+    void *_Atomic address;
+    _Atomic uint32_t generation; /* its release publishes `address` */
+};
+
+#define REAL(symbol, file)                                                                         \
+    {                                                                                              \
+        .wanted = {.name = (symbol), .library = (file) }                                           \
+    }
+
+void *real_find(struct real *real);
+
+/* Any thread. NULL if nothing that is loaded defines it. */
+static inline void *real_get(struct real *real)
+{
+    if (likely(atomic_load_explicit(&real->generation, memory_order_acquire) ==
+               atomic_load_explicit(&guest_generation, memory_order_relaxed)))
+        return atomic_load_explicit(&real->address, memory_order_relaxed);
+    return real_find(real);
+}
+
+/* The function `name` from the library `file`, typed as its header declares it, or NULL. */
+#define REAL_FUNCTION(name, file)                                                                  \
+    __extension__({                                                                                \
+        static struct real found = REAL(REAL_NAME(name), file);                                    \
+        (__typeof__(&(name)))real_get(&found);                                                     \
+    })
+#define REAL_NAME(name) #name

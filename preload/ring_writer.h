@@ -1,0 +1,57 @@
+/* ring_writer.h: the job's side of the ring. Any thread may call these; none allocates. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "internal/ring.h"
+
+/* Maps a new, empty ring. Returns its sealed memfd, which the caller closes, or -errno. */
+int ring_create(struct ring **out);
+
+/* Claims `count` slots. False if they aren't free yet. */
+static inline bool ring_claim(struct ring *ring, uint32_t count, uint64_t *position)
+{
+    uint64_t head = atomic_load_explicit(&ring->head, memory_order_relaxed);
+
+    do {
+        /* Pairs with the reader's release: it has finished with the slots before the tail.
+         * Signed, because the tail may have passed the head that we read a moment ago. */
+        uint64_t tail = atomic_load_explicit(&ring->tail, memory_order_acquire);
+        if ((int64_t)(head + count - tail) > RING_SLOTS)
+            return false;
+    } while (!atomic_compare_exchange_weak_explicit(&ring->head, &head, head + count,
+                                                    memory_order_relaxed, memory_order_relaxed));
+    *position = head;
+    return true;
+}
+
+void ring_fill_payload(struct ring *ring, uint64_t position, struct payload payload);
+
+/* Fills and commits the slots claimed at `position`. */
+static inline void ring_commit(struct ring *ring, uint64_t position, const struct record *record,
+                               struct payload payload)
+{
+    struct ring_slot *slot = ring_slot_at(ring, position);
+
+    /* The collector's core last held that line: fetch it before the next claim waits for it. */
+    __builtin_prefetch(ring_slot_at(ring, position + 4), 1);
+    if (payload.size)
+        ring_fill_payload(ring, position, payload);
+    slot->payload_bytes = payload.size;
+    slot->record = *record;
+    atomic_store_explicit(&slot->stamp, ring_stamp(position), memory_order_release);
+}
+
+/* False if the ring is full. */
+static inline bool ring_push(struct ring *ring, const struct record *record, struct payload payload)
+{
+    uint64_t position;
+
+    if (!ring_claim(ring, ring_slots_for(payload.size), &position))
+        return false;
+    ring_commit(ring, position, record, payload);
+    return true;
+}
+
+/* Takes the collector's unread lines. Returns how many bytes went to `out`. */
+size_t ring_take_mail(struct ring *ring, char out[RING_MAILBOX_BYTES]);

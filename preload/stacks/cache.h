@@ -1,0 +1,58 @@
+/* cache.h: what one thread remembers about stacks. Nothing here is shared, so nothing is locked.
+ *
+ * Frames and stacks are named by a hash of their content. Threads therefore agree on names without
+ * talking, and forgetting is always safe: the definition is just sent again. */
+#pragma once
+
+#include "guest.h"
+
+#define MAX_NATIVE_FRAMES 256
+#define MAX_PYTHON_FRAMES 1024
+
+struct table {
+    struct table_entry {
+        uint64_t key, value;
+    } * entries;
+    uint32_t mask, count;
+};
+
+/* Keys must be hashes. 0 means absent, so it is no value. */
+static inline uint64_t table_get(const struct table *table, uint64_t key)
+{
+    for (uint32_t at = (uint32_t)key;; at++) {
+        const struct table_entry *entry = &table->entries[at & table->mask];
+        if (likely(entry->key == key) || !entry->value)
+            return entry->value;
+    }
+}
+
+/* A table that cannot grow any more forgets everything else. */
+void table_put(struct table *table, uint64_t key, uint64_t value);
+
+struct stack_cache {
+    uint32_t generation;
+    bool check_stacks;
+    uintptr_t stack_low, stack_high;
+    struct table sent;   /* keys whose definitions are in the ring */
+    struct table python; /* a hash of code and instruction pointers -> the Python stack's key */
+    struct table native; /* context and stack pointer -> a list of remembered native stacks */
+    char *arena;         /* holds those lists */
+    size_t arena_used;
+    uint64_t scratch[MAX_PYTHON_FRAMES + 1];
+};
+
+struct stack_cache *cache_refresh(void);
+
+/* This thread's cache, or NULL if there is no memory for one. */
+static inline struct stack_cache *cache_get(void)
+{
+    struct stack_cache *cache = guest.cache;
+
+    if (likely(cache && cache->generation ==
+                            atomic_load_explicit(&guest_generation, memory_order_relaxed)))
+        return cache;
+    return cache_refresh();
+}
+
+/* Room for a remembered stack, or NULL. When the arena is full, all earlier ones are forgotten. */
+void *cache_allocate(struct stack_cache *cache, size_t size);

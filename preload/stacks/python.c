@@ -1,0 +1,225 @@
+#include "stacks/python.h"
+
+#include "attach/session.h"
+#include "loader/objects.h"
+#include "stacks/python_code.h"
+#include "stacks/python_exit.h"
+
+#define SEEN_BITS 65536
+#define NAME_BYTES 256
+
+enum interpreter_state {
+    NOT_FOUND,
+    LOOKING,
+    READY,
+    UNSUPPORTED
+};
+
+/* Written before `state` becomes READY, which publishes them. */
+static struct python_layout layout;
+static const char *(*this_thread_state)(void);
+static char *code_type;
+static void (*real_code_dealloc)(void *code);
+static _Atomic int state;
+
+/* A freed code object's address is reused at once, so pointers name a stack only until one of the
+ * objects that we have seen dies. A false match in this filter costs time, not truth. */
+static _Atomic uint8_t seen_code[SEEN_BITS / 8];
+static _Atomic uint64_t code_epoch;
+
+static unsigned seen_bit(const void *code)
+{
+    return hash_mix(0, (uintptr_t)code) % SEEN_BITS;
+}
+
+static void on_code_dealloc(void *code)
+{
+    unsigned bit = seen_bit(code);
+
+    /* The bit is cleared first: whoever sets it again then either sees the new epoch, or defines
+     * a stack under the old one, which nobody will match. */
+    if (atomic_load(&seen_code[bit / 8]) & 1 << bit % 8) {
+        atomic_fetch_and(&seen_code[bit / 8], (uint8_t) ~(1 << bit % 8));
+        atomic_fetch_add(&code_epoch, 1);
+    }
+    real_code_dealloc(code);
+}
+
+static void *find(const char *name)
+{
+    return objects_find(&(struct wanted){.name = name});
+}
+
+static bool adopt_interpreter(const char *version)
+{
+    this_thread_state = find("PyGILState_GetThisThreadState");
+    code_type = find("PyCode_Type");
+    if (strncmp(version, "3.", 2) != 0 || !this_thread_state || !code_type ||
+        !python_layout_for((int)strtol(version + 2, NULL, 10), find("_PyRuntime"), &layout))
+        return false;
+
+    /* Builds that trace references lay every object out differently. */
+    const char *type_name = python_pointer_at(code_type, layout.type_name);
+    if (!memory_is_readable(type_name) || strncmp(type_name, "code", 5) != 0 ||
+        !python_exit_watch(&layout))
+        return false;
+
+    void (*_Atomic *dealloc)(void *) = (void (*_Atomic *)(void *))(code_type + layout.type_dealloc);
+    real_code_dealloc = atomic_load(dealloc);
+    atomic_store(dealloc, on_code_dealloc);
+    return true;
+}
+
+SLOW_PATH bool python_look_for_interpreter(void)
+{
+    int expected = NOT_FOUND;
+    char notice[160];
+
+    if (atomic_load(&state) >= READY)
+        return false;
+    int (*is_initialized)(void) = find("Py_IsInitialized");
+    const char *(*get_version)(void) = find("Py_GetVersion");
+    if (!is_initialized || !get_version || !is_initialized())
+        return false;
+    if (!atomic_compare_exchange_strong(&state, &expected, LOOKING)) {
+        /* Another thread is at it. Bounded, as a fork may have left it behind. */
+        for (int tries = 0; tries < 1000 && atomic_load(&state) == LOOKING; tries++)
+            clock_sleep_ns(100 * MICROSECOND_NS);
+        expected = LOOKING;
+        atomic_compare_exchange_strong(&state, &expected, UNSUPPORTED);
+        return atomic_load(&state) == READY;
+    }
+
+    const char *version = get_version();
+    bool adopted = adopt_interpreter(version);
+    if (!adopted) {
+        snprintf(notice, sizeof notice,
+                 "Python %.*s is not a build whose frames can be read, so stacks have native "
+                 "frames only. Use CPython 3.9 to 3.14.",
+                 (int)strcspn(version, " "), version);
+        session_notice(notice);
+    }
+    atomic_store(&state, adopted ? READY : UNSUPPORTED);
+    return adopted;
+}
+
+static const char *frame_code(const char *frame)
+{
+    /* 3.14 keeps tags in the pointer's low bits. */
+    return (const char *)((uintptr_t)python_pointer_at(frame, layout.at.frame_code) & ~(uintptr_t)3);
+}
+
+static ptrdiff_t frame_offset(const char *frame, const char *code)
+{
+    if (layout.minor <= 10)
+        return (ptrdiff_t)python_int_at(frame, layout.at.frame_instruction) *
+               (layout.minor == 10 ? 2 : 1);
+
+    const char *bytecode = code + layout.at.code_bytecode;
+    int32_t copy = layout.at.code_copies ? python_int_at(frame, layout.at.frame_copy_index) : 0;
+    if (copy > 0)
+        bytecode = python_pointer_at(python_pointer_at(code, layout.at.code_copies),
+                                     PYTHON_COPIES_ENTRIES + (unsigned)copy * sizeof(char *));
+    return python_pointer_at(frame, layout.at.frame_instruction) - bytecode;
+}
+
+/* Sends a definition unless it has been. False if it was dropped. */
+static bool define(struct stack_cache *cache, struct record *record, const void *data, size_t size)
+{
+    if (table_get(&cache->sent, record->definition.key))
+        return true;
+    if (!session_emit(record, (struct payload){data, (uint32_t)size}))
+        return false;
+    table_put(&cache->sent, record->definition.key, 1);
+    return true;
+}
+
+static uint64_t define_stack(struct stack_cache *cache, const uint64_t *keys, size_t count,
+                             uint8_t flags)
+{
+    struct record record = {RECORD_DEFINE_PYTHON_STACK, flags,
+                            .definition.key = hash_bytes(flags, keys, count * sizeof *keys)};
+    return count && define(cache, &record, keys, count * sizeof *keys) ? record.definition.key : 0;
+}
+
+/* Sets *key to 0 for a frame that tracebacks leave out. False if its definition was dropped. */
+static bool define_frame(struct stack_cache *cache, const char *frame, uint64_t *key)
+{
+    const char *code = frame_code(frame);
+    char texts[1024 + NAME_BYTES];
+
+    *key = 0;
+    if ((layout.at.frame_owner && frame[layout.at.frame_owner] >= PYTHON_FIRST_SHIM_OWNER) ||
+        !code || python_pointer_at(code, layout.object_type) != code_type)
+        return true;
+    atomic_fetch_or(&seen_code[seen_bit(code) / 8], (uint8_t)(1 << seen_bit(code) % 8));
+
+    int line = python_code_line(&layout, code, frame_offset(frame, code));
+    if (line <= 0 && python_int_at(code, layout.at.code_first_line) == 0)
+        return true; /* the shim around a specialised call of __init__ */
+    size_t size = python_text_copy(&layout, python_pointer_at(code, layout.at.code_file), texts,
+                                   sizeof texts - NAME_BYTES);
+    size += python_text_copy(&layout, python_pointer_at(code, layout.at.code_name), texts + size,
+                             NAME_BYTES);
+
+    struct record record = {RECORD_DEFINE_PYTHON_FRAME, .definition.line = line > 0 ? (uint64_t)line : 0};
+    *key = record.definition.key = hash_bytes(record.definition.line + 2, texts, size);
+    return define(cache, &record, texts, size);
+}
+
+static SLOW_PATH uint64_t define_frames(struct stack_cache *cache, const char *frame)
+{
+    size_t count = 0;
+
+    for (int depth = 0; frame && depth < MAX_PYTHON_FRAMES; depth++) {
+        if (!define_frame(cache, frame, &cache->scratch[count]))
+            return 0;
+        count += cache->scratch[count] != 0;
+        frame = python_pointer_at(frame, layout.at.frame_previous);
+    }
+    return define_stack(cache, cache->scratch, count, frame ? FLAG_TRUNCATED : 0);
+}
+
+static uint64_t key_of_frames(struct stack_cache *cache, const char *innermost)
+{
+    /* Up to 3.10 the instruction is a 32-bit index, with another field beside it. */
+    const uint64_t instruction_mask = layout.minor <= 10 ? UINT32_MAX : UINT64_MAX;
+    const struct python_offsets at = layout.at;
+    uint64_t hash = atomic_load_explicit(&code_epoch, memory_order_acquire);
+    int depth = 0;
+
+    hash = hash_mix(0, hash);
+    for (const char *frame = innermost; frame && depth <= MAX_PYTHON_FRAMES; depth++) {
+        uint64_t instruction = (uintptr_t)python_pointer_at(frame, at.frame_instruction);
+        uint64_t code = (uintptr_t)python_pointer_at(frame, at.frame_code);
+        hash = hash_mix(hash, code * 0xd6e8feb86659fd93U + (instruction & instruction_mask));
+        frame = python_pointer_at(frame, at.frame_previous);
+    }
+
+    uint64_t key = table_get(&cache->python, hash);
+    if (unlikely(!key) && (key = define_frames(cache, innermost)))
+        table_put(&cache->python, hash, key);
+    return key;
+}
+
+uint64_t python_stack_key(struct stack_cache *cache)
+{
+    if (atomic_load_explicit(&state, memory_order_acquire) != READY || !python_walk_begin())
+        return 0;
+
+    const char *thread = this_thread_state();
+    const char *frame = thread ? python_pointer_at(thread, layout.at.thread_frame) : NULL;
+    if (frame && (layout.minor == 11 || layout.minor == 12))
+        frame = python_pointer_at(frame, layout.cframe_frame);
+    uint64_t key = frame ? key_of_frames(cache, frame) : 0;
+
+    python_walk_end();
+    return key;
+}
+
+uint64_t python_stack_join(struct stack_cache *cache, uint64_t inner, uint64_t outer)
+{
+    if (!inner || !outer)
+        return inner | outer;
+    return define_stack(cache, (uint64_t[]){inner, outer}, 2, 0);
+}

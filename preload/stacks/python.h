@@ -1,0 +1,15 @@
+/* python.h: this thread's Python frames. They cannot change while the thread is in C, so they are
+ * read in place: no GIL, no reference counts. */
+#pragma once
+
+#include "stacks/cache.h"
+
+/* The key of this thread's Python stack, already defined in the ring; 0 if it has none. */
+uint64_t python_stack_key(struct stack_cache *cache);
+
+/* The key of `inner` called from `outer`. Either may be 0. */
+uint64_t python_stack_join(struct stack_cache *cache, uint64_t inner, uint64_t outer);
+
+/* Looks for an interpreter if none has been found. Called for each new native stack, since a
+ * program may load Python long after its first allocation. True if this call found it. */
+bool python_look_for_interpreter(void);

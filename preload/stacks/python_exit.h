@@ -1,0 +1,14 @@
+/* python_exit.h: the interpreter's end. Finalization frees the states of daemon threads while they
+ * run, so an atexit callback stops their walks first. It also reports the uncaught exception. */
+#pragma once
+
+#include "stacks/python_layout.h"
+
+/* Once, without the GIL. Borrows `layout` for good. False if the interpreter lacks what we need. */
+bool python_exit_watch(const struct python_layout *layout);
+
+/* Frames may be read between a successful begin and its end. */
+bool python_walk_begin(void);
+void python_walk_end(void);
+
+void python_exit_after_fork_in_child(void);

@@ -1,0 +1,159 @@
+#include "stacks/unwinder.h"
+
+#include <dlfcn.h>
+#define UNW_LOCAL_ONLY
+#include <libunwind.h>
+
+#include "attach/session.h"
+#include "hooks/dlsym.h"
+#include "loader/gate.h"
+
+#define LIBUNWIND "libunwind.so.8"
+
+/* The header's macros turn these into the architecture's own symbols. */
+#ifdef __x86_64__
+#define STEPPING_CALLS(X)                                                                          \
+    X(unw_tdep_getcontext) X(unw_init_local) X(unw_step) X(unw_get_reg) X(unw_get_save_loc)
+#else
+#define STEPPING_CALLS(X)
+#endif
+#define UNWIND_CALLS(X)                                                                            \
+    X(unw_backtrace) X(unw_flush_cache) X(unw_get_accessors) X(unw_local_addr_space) STEPPING_CALLS(X)
+
+#define AS_POINTER(name) __typeof__(name) *_Atomic name; /* NOLINT(*-parentheses) */
+static struct {
+    UNWIND_CALLS(AS_POINTER)
+} lib;
+
+enum library_state {
+    NOT_LOADED,
+    LOADED,
+    MISSING
+};
+static _Atomic int state;
+static _Atomic bool something_was_unloaded;
+
+/* Replaces libunwind's reader, which tests addresses by writing them to a pipe that it keeps open.
+ * A job that closed and reused those descriptors would have its own files read and written. */
+static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *value, int write,
+                         void *argument)
+{
+    const struct stack_cache *cache = guest.cache;
+    uintptr_t here = (uintptr_t)__builtin_frame_address(0);
+    bool on_stack = cache && here >= cache->stack_low && address >= here &&
+                    address <= cache->stack_high - sizeof *value && cache->stack_high;
+
+    (void)space, (void)argument;
+    if (!on_stack && !memory_is_readable((void *)address))
+        return -UNW_EINVAL;
+    if (write)
+        memcpy((void *)address, value, sizeof *value);
+    else
+        memcpy(value, (void *)address, sizeof *value);
+    return 0;
+}
+
+static bool bind_library(void *handle)
+{
+    int missing = 0;
+
+#define AS_TEXT(name) #name
+#define AS_LOOKUP(name) missing += !(lib.name = dlsym_unhooked(handle, AS_TEXT(name)));
+    UNWIND_CALLS(AS_LOOKUP)
+    if (missing)
+        return false;
+    lib.unw_get_accessors(*lib.unw_local_addr_space)->access_mem = access_memory;
+    return true;
+}
+
+/* Threads may race here, to the same end. A lock of ours around dlopen could deadlock. */
+SLOW_PATH void unwinder_load(void)
+{
+    if (atomic_load(&state) != NOT_LOADED || !gate_loader_is_safe() || guest_settings()->no_native)
+        return;
+
+    int saved_errno = errno;
+    gate_enter();
+    /* Local: in the global scope it would take over _Unwind_*, and break pthread_exit. */
+    void *handle = dlopen(LIBUNWIND, RTLD_NOW | RTLD_LOCAL);
+    bool loaded = handle && bind_library(handle);
+    if (!loaded)
+        dlerror();
+    gate_leave();
+    atomic_store(&state, loaded ? LOADED : MISSING);
+    errno = saved_errno;
+}
+
+bool unwinder_available(void)
+{
+    static atomic_flag told = ATOMIC_FLAG_INIT;
+
+    unwinder_load();
+    if (atomic_load(&state) == MISSING && !atomic_flag_test_and_set(&told))
+        session_notice(LIBUNWIND " could not be loaded, so stacks have one native frame only. "
+                                 "Install libunwind8.");
+    return atomic_load(&state) == LOADED && gate_loader_is_safe();
+}
+
+void unwinder_forget(void)
+{
+    atomic_store(&something_was_unloaded, true);
+    if (atomic_load(&state) == LOADED)
+        lib.unw_flush_cache(*lib.unw_local_addr_space, 0, 0);
+}
+
+#ifdef __x86_64__
+static void add_slot(struct unwinding *out, uintptr_t anchor, uintptr_t place, uint64_t value)
+{
+    uint64_t offset = (place - anchor) / sizeof value;
+
+    if (place < anchor || place % sizeof value || place >= guest.cache->stack_high ||
+        offset > SLOT_OFFSET_MASK || value >> (64 - SLOT_OFFSET_BITS) ||
+        *(const uint64_t *)place != value)
+        out->has_slots = false; /* a signal frame, a switch of stacks, or too deep */
+    else
+        out->slots[out->slot_count++] = value << SLOT_OFFSET_BITS | offset;
+}
+
+static void step_through(struct unwinding *out, uintptr_t anchor)
+{
+    unw_context_t context;
+    unw_cursor_t cursor;
+    unw_word_t sp = 0, caller_sp = 0, base = 0, address = 0;
+    unw_save_loc_t base_place;
+
+    if (lib.unw_tdep_getcontext(&context) < 0 || lib.unw_init_local(&cursor, &context) < 0)
+        return;
+    out->has_slots = anchor != 0;
+    for (; out->address_count < MAX_NATIVE_FRAMES; sp = caller_sp) {
+        bool has_base = lib.unw_get_reg(&cursor, UNW_X86_64_RBP, &base) == 0 &&
+                        lib.unw_get_save_loc(&cursor, UNW_X86_64_RBP, &base_place) == 0;
+        if (lib.unw_step(&cursor) <= 0 || lib.unw_get_reg(&cursor, UNW_REG_IP, &address) < 0 ||
+            lib.unw_get_reg(&cursor, UNW_REG_SP, &caller_sp) < 0 || address == 0)
+            break;
+        out->addresses[out->address_count++] = address;
+        if (!out->has_slots || caller_sp <= anchor)
+            continue;
+        /* A frame that rbp points into may have any size (alloca): only rbp says where it ends. */
+        if (has_base && sp > anchor && base >= sp && base < caller_sp)
+            add_slot(out, anchor, base_place.type == UNW_SLT_MEMORY ? base_place.u.addr : 0, base);
+        add_slot(out, anchor, caller_sp - sizeof address, address);
+    }
+}
+#endif
+
+void unwinder_unwind(struct unwinding *out, const uint64_t *anchor)
+{
+    out->address_count = out->slot_count = 0;
+    out->has_slots = false;
+    gate_enter();
+#ifdef __x86_64__
+    /* unw_backtrace is quick because of a cache that nothing flushes. */
+    if (anchor || atomic_load(&something_was_unloaded))
+        step_through(out, (uintptr_t)anchor);
+    else
+#endif
+        out->address_count = (uint32_t)lib.unw_backtrace((void **)out->addresses, MAX_NATIVE_FRAMES);
+    gate_leave();
+    (void)anchor;
+}

@@ -1,0 +1,31 @@
+/* unwinder.h: native frames from libunwind. */
+#pragma once
+
+#include "stacks/cache.h"
+
+/* A slot packs where a word lies, in words above the anchor, and the value that it must hold. */
+#define SLOT_OFFSET_BITS 17
+#define SLOT_OFFSET_MASK ((UINT64_C(1) << SLOT_OFFSET_BITS) - 1)
+
+struct unwinding {
+    uint64_t addresses[MAX_NATIVE_FRAMES];
+    uint32_t address_count;
+
+    /* While these stack words keep their values, unwinding would give the same addresses. */
+    uint64_t slots[2 * MAX_NATIVE_FRAMES];
+    uint32_t slot_count;
+    bool has_slots;
+};
+
+/* Loads libunwind. It calls dlopen, so hooks that run under no allocator's lock call it early. */
+void unwinder_load(void);
+
+/* Whether this process can unwind at all. */
+bool unwinder_available(void);
+
+/* Unwinds the calling thread. With an anchor, the frame pointer of a function that is still
+ * running, it also tries to list slots, which is far slower. */
+void unwinder_unwind(struct unwinding *out, const uint64_t *anchor);
+
+/* A library has been unloaded. */
+void unwinder_forget(void);
