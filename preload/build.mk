@@ -8,6 +8,7 @@ $(PRELOAD_OBJECTS): EXTRA_CFLAGS = -Ipreload $(GPU_HEADERS) -fPIC -fvisibility=h
 
 # nodelete: other libraries keep pointers to our wrappers. Symbolic: our hooks' addresses are ours.
 $(PRELOAD): $(PRELOAD_OBJECTS) preload/exports.map
+	$(call show,LINK,$@)
 	@mkdir -p $(@D)
 	$(CC) $(LDFLAGS) -shared -o $@ $(PRELOAD_OBJECTS) -Wl,--version-script=preload/exports.map \
 		-Wl,-soname,libgpumemprof.so,-z,defs,-z,now,-z,nodelete,-Bsymbolic,--as-needed -ldl -pthread

@@ -4,6 +4,7 @@
 
 static _Atomic uint64_t awaited_stacks[AWAITED_PLACES];
 static _Atomic uint64_t known_devices[(DEVICE_CPU + 1) * 256 / 64];
+static _Atomic bool saw_a_device; /* a forked child inherits this with its parent's contexts */
 
 void events_failure(struct record *record, const void *caller)
 {
@@ -20,7 +21,15 @@ bool events_device_is_new(uint16_t device)
     _Atomic uint64_t *word = &known_devices[device / 64];
     uint64_t bit = UINT64_C(1) << device % 64;
 
-    return !(atomic_load(word) & bit) && !(atomic_fetch_or(word, bit) & bit);
+    if (atomic_load(word) & bit)
+        return false;
+    atomic_store(&saw_a_device, true);
+    return !(atomic_fetch_or(word, bit) & bit);
+}
+
+bool events_saw_a_device(void)
+{
+    return atomic_load(&saw_a_device);
 }
 
 void events_after_fork_in_child(void)

@@ -29,6 +29,7 @@ void events_failure(struct record *record, const void *caller);
 
 /* Whether this is the first time that the device is asked about; if so, describe it. */
 bool events_device_is_new(uint16_t device);
+bool events_saw_a_device(void);
 
 /* Reports a record that needs no stack, unless nothing has been allocated yet.
  * Unlike the others, call it from outside our code. */

@@ -79,7 +79,8 @@ bool memory_is_readable(const void *address)
 {
     /* The kernel copies the signal set in before it rejects our invalid `how`. */
     int saved_errno = errno;
-    bool readable = address && syscall(SYS_rt_sigprocmask, -1, address, NULL, sizeof(uint64_t)) != 0 &&
+    bool readable = address &&
+                    syscall(SYS_rt_sigprocmask, -1, address, NULL, sizeof(uint64_t)) != 0 &&
                     errno == EINVAL;
 
     errno = saved_errno;

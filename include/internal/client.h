@@ -30,21 +30,30 @@ static inline void socket_set_timeout(int fd, uint64_t timeout_ns)
     setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
 }
 
-/* Connects to the collector of `folder`. Returns the socket or -errno. */
-static inline int client_connect(const char *folder, uint64_t timeout_ns)
+/* Returns the socket or -errno. */
+static inline int client_connect_to(const struct sockaddr_un *address, socklen_t length,
+                                    uint64_t timeout_ns)
 {
-    struct sockaddr_un address;
-    socklen_t length = run_address(folder, &address);
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
     if (fd < 0)
         return -errno;
     socket_set_timeout(fd, timeout_ns);
-    int status = connect(fd, (struct sockaddr *)&address, length) == 0 ? socket_peer(fd) : -errno;
+    int status =
+        connect(fd, (const struct sockaddr *)address, length) == 0 ? socket_peer(fd) : -errno;
     if (status >= 0)
         return fd;
     close(fd);
     return status;
+}
+
+/* The same for the collector of `folder`. */
+static inline int client_connect(const char *folder, uint64_t timeout_ns)
+{
+    struct sockaddr_un address;
+    socklen_t length = run_address(folder, &address);
+
+    return client_connect_to(&address, length, timeout_ns);
 }
 
 /* Sends one request, with a descriptor if attached_fd >= 0. Returns 0 or -errno. */

@@ -96,7 +96,8 @@ static inline void identity_add_command(struct identity *identity, int pid)
     text[strcspn(text, " ")] = 0; /* a process title may be a whole command line in one word */
     const char *slash = strrchr(text, '/');
     const char *program = slash ? slash + 1 : text;
-    const char *script = strncmp(program, "python", 6) ? "" : identity_script(arguments, text + size);
+    const char *script =
+        strncmp(program, "python", 6) ? "" : identity_script(arguments, text + size);
     snprintf(command, sizeof command, "%.200s%s%.300s", program, *script ? " " : "", script);
     identity_add(identity, "command", command);
 }

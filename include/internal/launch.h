@@ -164,6 +164,6 @@ static inline int launch_and_request(const char *program, const char *folder, co
     return status;
 }
 
-#define LAUNCH_ERROR                                                                               \
-    "cannot start or reach %s: %s. The job runs unrecorded; check that it is installed beside "    \
+#define LAUNCH_ERROR                                                                            \
+    "cannot start or reach %s: %s. The job runs unrecorded; check that it is installed beside " \
     "the library and runs."

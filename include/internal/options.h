@@ -55,7 +55,7 @@ struct option_row {
 
 static inline const struct option_row *option_row(enum option_id id)
 {
-#define AS_OPTION_ROW(id, flag, variable, type, ...)                                               \
+#define AS_OPTION_ROW(id, flag, variable, type, ...) \
     {flag, variable, OPTION_TYPE_##type, __VA_ARGS__},
     static const struct option_row rows[] = {OPTIONS(AS_OPTION_ROW)};
     return &rows[id];

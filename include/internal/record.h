@@ -21,11 +21,11 @@ enum record_kind {
     RECORD_RELEASE_FAILED = 5, /* reservation: takes back that address's RECORD_RELEASE */
     RECORD_MAP = 6,            /* mapping */
     RECORD_UNMAP = 7,          /* mapping: every mapping inside address and size */
-    RECORD_RETAIN = 8,         /* mapping: one more reference, called handle, to what address maps */
-    RECORD_CONTEXT_END = 9,    /* reservation: owner_handle is the context */
-    RECORD_POOL = 10,          /* reservation: the pool owner_handle now takes size_bytes */
-    RECORD_FAILURE = 11,       /* failure */
-    RECORD_DEVICE = 12,        /* card: total_bytes; texts: UUID or PCI address, name */
+    RECORD_RETAIN = 8,      /* mapping: one more reference, called handle, to what address maps */
+    RECORD_CONTEXT_END = 9, /* reservation: owner_handle is the context */
+    RECORD_POOL = 10,       /* reservation: the pool owner_handle now takes size_bytes */
+    RECORD_FAILURE = 11,    /* failure */
+    RECORD_DEVICE = 12,     /* card: total_bytes; texts: UUID or PCI address, name */
     RECORD_DEVICE_MEMORY = 13, /* card: as the job itself read it */
     RECORD_IDENTITY = 14,      /* texts: NAME=value, see identity.h */
     RECORD_NOTICE = 15,        /* texts: a sentence for the report */
@@ -85,6 +85,10 @@ enum device_kind {
 #define DEVICE_INDEX(id) ((unsigned)(id) & 0xff)
 #define DEVICE_IS_GPU(id) (DEVICE_KIND(id) == DEVICE_CUDA || DEVICE_KIND(id) == DEVICE_HIP)
 
+#define MISSED_GPU_WARNING                                                                      \
+    "This process used a GPU, but none of its calls reached gpumemprof. A library loaded with " \
+    "RTLD_DEEPBIND escapes the hooks: load it without that flag."
+
 /* CUDA's runtime and driver and HIP agree on this code. */
 #define ERROR_OUT_OF_MEMORY 2
 
@@ -93,7 +97,6 @@ enum end_reason {
     END_GONE = 1,      /* the process is no more */
     END_EXEC = 2,      /* another program took its place */
     END_UNWATCHED = 3, /* the collector left while it ran */
-    END_SNAPSHOT = 4,  /* a dump: the ledger stops at the failure */
 };
 
 /* Another process on the same card. Sizes and ranks may be UNKNOWN. */

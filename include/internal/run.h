@@ -20,6 +20,7 @@
 #define RECORDINGS_FOLDER "recordings"
 #define DUMPS_FOLDER "oom_dumps"
 #define QUERY_VERSION 1
+#define SOCKET_PREFIX "gpumemprof-%u-" /* with the user's id */
 
 struct run {
     char id[RUN_ID_BYTES]; /* YYYYMMDDTHHMMSSZ-PID, with the pid of the job's first process */
@@ -46,14 +47,26 @@ static inline void run_format_time(time_t time, char out[24])
              (unsigned)(seconds / 3600 * 10000 + seconds / 60 % 60 * 100 + seconds % 60));
 }
 
+/* Puts `first_pid` after the id's time. */
+static inline void run_name(struct run *run, int first_pid)
+{
+    size_t length = strcspn(run->id, "-");
+    snprintf(run->id + length, sizeof run->id - length, "-%d", first_pid);
+}
+
 static inline void run_begin(struct run *run)
 {
-    char stamp[24];
-
-    run_format_time(time(NULL), stamp);
-    snprintf(run->id, sizeof run->id, "%s-%d", stamp, (int)getpid());
+    run_format_time(time(NULL), run->id);
+    run_name(run, getpid());
     if (!getcwd(run->cwd, sizeof run->cwd))
         memcpy(run->cwd, ".", 2);
+}
+
+/* The pid in a run's id, or 0. */
+static inline int run_first_pid(const char *id)
+{
+    const char *dash = strrchr(id, '-');
+    return dash ? (int)strtol(dash + 1, NULL, 10) : 0;
 }
 
 static inline bool run_inherit(struct run *run)
@@ -94,7 +107,7 @@ static inline int run_make_folders(char *path)
 static inline int run_prepare_folder(const struct run *run, char folder[PATH_MAX])
 {
     const char *out = option_text(OPTION_OUT);
-    int length = !out          ? snprintf(folder, PATH_MAX, "%s/" RUNS_FOLDER "/%s", run->cwd, run->id)
+    int length = !out ? snprintf(folder, PATH_MAX, "%s/" RUNS_FOLDER "/%s", run->cwd, run->id)
                  : *out == '/' ? snprintf(folder, PATH_MAX, "%s", out)
                                : snprintf(folder, PATH_MAX, "%s/%s", run->cwd, out);
 
@@ -110,8 +123,8 @@ static inline int run_prepare_folder(const struct run *run, char folder[PATH_MAX
     return status;
 }
 
-#define RUN_FOLDER_ERROR                                                                           \
-    "cannot write to %s: %s. The job runs unrecorded; choose another folder with -o or "           \
+#define RUN_FOLDER_ERROR                                                                 \
+    "cannot write to %s: %s. The job runs unrecorded; choose another folder with -o or " \
     "GPUMEMPROF_OUT."
 
 /* The abstract socket of the collector for `folder`. Containers may share a network namespace and
@@ -126,6 +139,6 @@ static inline socklen_t run_address(const char *folder, struct sockaddr_un *addr
 
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};
     int length = snprintf(address->sun_path + 1, sizeof address->sun_path - 1,
-                          "gpumemprof-%u-%016llx", (unsigned)geteuid(), (unsigned long long)hash);
+                          SOCKET_PREFIX "%016llx", (unsigned)geteuid(), (unsigned long long)hash);
     return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
 }

@@ -21,7 +21,8 @@ static void find_collector(void)
         *slash = 0;
     snprintf(collector, sizeof collector, "%s/" COLLECTOR_PROGRAM, slash ? library : ".");
     if (access(collector, X_OK) != 0)
-        snprintf(collector, sizeof collector, "%s/../bin/" COLLECTOR_PROGRAM, slash ? library : ".");
+        snprintf(collector, sizeof collector, "%s/../bin/" COLLECTOR_PROGRAM,
+                 slash ? library : ".");
     free(library);
 }
 

@@ -39,6 +39,11 @@ SLOW_PATH bool session_attach(void)
     return session_recording();
 }
 
+bool session_was_refused(void)
+{
+    return atomic_load(&attach_tried) && !link_to_collector.ring;
+}
+
 /* Sleeps a moment. False, with recording off, if the collector has died. */
 static bool wait_for_collector(void)
 {
@@ -143,7 +148,7 @@ void session_exit(int status)
 void session_after_fork_in_child(void)
 {
     /* A parent that could not attach has said why: its children need not repeat it. */
-    bool parent_failed = atomic_load(&attach_tried) && !link_to_collector.ring;
+    bool parent_failed = session_was_refused();
 
     if (link_to_collector.ring)
         munmap(link_to_collector.ring, sizeof(struct ring));

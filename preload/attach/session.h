@@ -16,6 +16,9 @@ static inline bool session_recording(void)
 
 bool session_attach(void);
 
+/* Whether attaching has been tried and has failed. */
+bool session_was_refused(void);
+
 /* Attaches on first use. False if recording is off for good. */
 static inline bool session_ready(void)
 {

@@ -17,7 +17,7 @@ EXPORTED void evaluate_function(void *engine, void *const *shared_task, void *no
 struct task {
     const void *_Atomic address;
     const struct guest_thread *_Atomic caller;
-    _Atomic uint64_t full_key;      /* for other threads: the caller's frames, and what it works for */
+    _Atomic uint64_t full_key; /* for other threads: the caller's frames, and what it works for */
     _Atomic uint64_t inherited_key; /* for the caller, which still has its own frames */
 };
 
@@ -74,7 +74,8 @@ static const char *class_name(const void *object)
     return table[-1] ? table[-1][1] : NULL;
 }
 
-void evaluate_function(void *engine, void *const *shared_task, void *node, void *inputs, void *queue)
+void evaluate_function(void *engine, void *const *shared_task, void *node, void *inputs,
+                       void *queue)
 {
     __typeof__(&evaluate_function) real = real_get(&real_evaluate_function);
     __attribute__((cleanup(guest_resume))) struct activity outer = guest.activity;

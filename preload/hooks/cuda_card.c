@@ -27,9 +27,9 @@ static void swap_capture_mode(CUstreamCaptureMode *mode)
         exchange(mode);
 }
 
-#define RELAX_CAPTURE_MODE()                                                                       \
-    __attribute__((cleanup(swap_capture_mode))) CUstreamCaptureMode capture_mode =                 \
-        CU_STREAM_CAPTURE_MODE_RELAXED;                                                            \
+#define RELAX_CAPTURE_MODE()                                                       \
+    __attribute__((cleanup(swap_capture_mode))) CUstreamCaptureMode capture_mode = \
+        CU_STREAM_CAPTURE_MODE_RELAXED;                                            \
     swap_capture_mode(&capture_mode)
 
 struct card_memory cuda_card_memory(uint16_t device)
@@ -92,7 +92,8 @@ static CUmemoryPool pool_of_device(uint16_t device)
     __auto_type get_pool = REAL_FUNCTION(cuDeviceGetMemPool, LIBCUDA);
     CUmemoryPool pool;
 
-    return get_pool && get_pool(&pool, (CUdevice)DEVICE_INDEX(device)) == CUDA_SUCCESS ? pool : NULL;
+    return get_pool && get_pool(&pool, (CUdevice)DEVICE_INDEX(device)) == CUDA_SUCCESS ? pool
+                                                                                       : NULL;
 }
 
 static void report_pool(CUmemoryPool pool)
@@ -104,8 +105,9 @@ static void report_pool(CUmemoryPool pool)
         return;
     RELAX_CAPTURE_MODE();
     if (get(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &size_bytes) == CUDA_SUCCESS)
-        session_emit(&(struct record){RECORD_POOL, .reservation = {0, size_bytes, 0, (uintptr_t)pool}},
-                     NO_PAYLOAD);
+        session_emit(
+            &(struct record){RECORD_POOL, .reservation = {0, size_bytes, 0, (uintptr_t)pool}},
+            NO_PAYLOAD);
 }
 
 void cuda_report_pool(CUmemoryPool pool)
@@ -192,10 +194,27 @@ int cuda_acquired_on_stream(const struct call *call, struct acquisition acquisit
     if (!handles_are_good || !is_capturing(stream)) {
         acquisition.device = device_of_memory(&acquisition);
         if (handles_are_good)
-            acquisition.owner_handle = (uintptr_t)(pool ? pool : pool_of_device(acquisition.device));
+            acquisition.owner_handle =
+                (uintptr_t)(pool ? pool : pool_of_device(acquisition.device));
         atomic_store(&pools_are_used, true);
         report(&acquisition);
     }
     guest_leave(saved_errno);
     return acquisition.error;
+}
+
+/* The collector learns the same from NVML, but a process that we never saw has started none. */
+__attribute__((destructor)) static void warn_if_missed(void)
+{
+    if (events_saw_a_device() || session_was_refused() || !objects_has_library(LIBCUDA))
+        return;
+
+    __auto_type get_state = REAL_FUNCTION(cuDevicePrimaryCtxGetState, LIBCUDA);
+    unsigned flags;
+    int active = 0;
+    for (CUdevice device = 0; get_state && !active; device++)
+        if (get_state(device, &flags, &active) != CUDA_SUCCESS)
+            return;
+    if (active)
+        guest_say("%s", MISSED_GPU_WARNING);
 }

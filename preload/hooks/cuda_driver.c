@@ -13,7 +13,7 @@ struct CUctxCreateParams_st;
 /* A later driver may answer a name with a variant whose arguments we don't know. */
 #define FIRST_UNKNOWN_VERSION 14000
 
-#define AS_HOOK(name, since, parameters, arguments)                                                \
+#define AS_HOOK(name, since, parameters, arguments) \
     HOOK_DEFINE(CUresult, CUDA_ERROR_NOT_INITIALIZED, LIBCUDA, NULL, name, parameters, arguments)
 CUDA_DRIVER_HOOKS(AS_HOOK)
 
@@ -40,7 +40,8 @@ static struct hook *variant_of(const char *name, int version, bool per_thread)
 
 void *cuda_wrap_entry_point(const char *name, void *function, int version, bool per_thread)
 {
-    struct hook *hook = version < FIRST_UNKNOWN_VERSION ? variant_of(name, version, per_thread) : NULL;
+    struct hook *hook =
+        version < FIRST_UNKNOWN_VERSION ? variant_of(name, version, per_thread) : NULL;
     return hook ? hook_wrap(hook, function) : function;
 }
 
@@ -85,8 +86,8 @@ static CUresult HOOK_BODY(cuMemAllocPitch_v2, CUdeviceptr *out, size_t *pitch, s
                           size_t height, unsigned element)
 {
     CUresult result = real(out, pitch, width, height, element);
-    return cuda_acquired(call,
-                         ACQUISITION(result, MEMORY_DEVICE, out, (result ? width : *pitch) * height));
+    return cuda_acquired(
+        call, ACQUISITION(result, MEMORY_DEVICE, out, (result ? width : *pitch) * height));
 }
 
 static CUresult HOOK_BODY(cuMemAllocManaged, CUdeviceptr *out, size_t size, unsigned flags)
@@ -127,8 +128,8 @@ static CUresult HOOK_BODY(cuArrayCreate_v2, CUarray *out, const CUDA_ARRAY_DESCR
     CUDA_ARRAY3D_DESCRIPTOR flat = {0};
 
     if (shape)
-        flat = (CUDA_ARRAY3D_DESCRIPTOR){shape->Width, shape->Height, 0, shape->Format,
-                                         shape->NumChannels, 0};
+        flat = (CUDA_ARRAY3D_DESCRIPTOR){shape->Width,  shape->Height,      0,
+                                         shape->Format, shape->NumChannels, 0};
     return cuda_acquired(call, ACQUISITION(result, MEMORY_ARRAY, out, array_bytes(&flat, 1)));
 }
 
@@ -192,8 +193,8 @@ static CUresult HOOK_BODY(cuMemHostUnregister, void *address)
 static CUresult acquired_on_stream(const struct call *call, CUresult result, const CUdeviceptr *out,
                                    size_t size, CUmemoryPool pool, CUstream stream)
 {
-    return cuda_acquired_on_stream(call, ACQUISITION(result, MEMORY_STREAM_ORDERED, out, size), pool,
-                                   stream);
+    return cuda_acquired_on_stream(call, ACQUISITION(result, MEMORY_STREAM_ORDERED, out, size),
+                                   pool, stream);
 }
 
 static CUresult HOOK_BODY(cuMemAllocAsync, CUdeviceptr *out, size_t size, CUstream stream)
@@ -293,7 +294,8 @@ static CUresult context_created(const struct call *call, CUresult result, CUdevi
     int saved_errno;
 
     if (result == CUDA_ERROR_OUT_OF_MEMORY)
-        return cuda_acquired(call, (struct acquisition){result, .device = device, .size_bytes = UNKNOWN});
+        return cuda_acquired(call,
+                             (struct acquisition){result, .device = device, .size_bytes = UNKNOWN});
     if (result == CUDA_SUCCESS && events_begin(&saved_errno)) {
         cuda_describe(device);
         guest_leave(saved_errno);

@@ -8,16 +8,16 @@
 
 /* A process may hold several runtimes, and each caller must reach its own. exports.map puts the
  * plain definitions in the newest version. */
-#define AS_OLDER_EXPORT(name, major, version, parameters, arguments)                               \
-    static struct real name##_next##major = {.wanted = {#name, version, LIBCUDART}};               \
-    EXPORTED HOOK_ENTRY(cudaError_t, name, name##_export##major, real_get(&name##_next##major),    \
-                        version, parameters, arguments)                                            \
-    __asm__(".symver " #name "_export" #major "," #name "@" version);
+#define AS_OLDER_EXPORT(name, major, version, parameters, arguments)                              \
+    static struct real name##_next##major = {.wanted = {#name, version, LIBCUDART}};              \
+    EXPORTED HOOK_ENTRY(cudaError_t, name, name##_export##major, real_get(&name##_next##major),   \
+                        version, parameters, arguments) __asm__(".symver " #name "_export" #major \
+                                                                "," #name "@" version);
 
-#define AS_HOOK(name, parameters, arguments)                                                       \
-    HOOK_DEFINE(cudaError_t, cudaErrorInitializationError, LIBCUDART, "libcudart.so.13", name,     \
-                parameters, arguments)                                                             \
-    AS_OLDER_EXPORT(name, 11, "libcudart.so.11.0", parameters, arguments)                          \
+#define AS_HOOK(name, parameters, arguments)                                                   \
+    HOOK_DEFINE(cudaError_t, cudaErrorInitializationError, LIBCUDART, "libcudart.so.13", name, \
+                parameters, arguments)                                                         \
+    AS_OLDER_EXPORT(name, 11, "libcudart.so.11.0", parameters, arguments)                      \
     AS_OLDER_EXPORT(name, 12, "libcudart.so.12", parameters, arguments)
 CUDA_RUNTIME_HOOKS(AS_HOOK)
 
@@ -60,7 +60,8 @@ static cudaError_t HOOK_BODY(cudaMalloc, void **out, size_t size)
     return acquired(call, real(out, size), MEMORY_DEVICE, out, size);
 }
 
-static cudaError_t HOOK_BODY(cudaMallocPitch, void **out, size_t *pitch, size_t width, size_t height)
+static cudaError_t HOOK_BODY(cudaMallocPitch, void **out, size_t *pitch, size_t width,
+                             size_t height)
 {
     cudaError_t result = real(out, pitch, width, height);
     return acquired(call, result, MEMORY_DEVICE, out, (result ? width : *pitch) * height);

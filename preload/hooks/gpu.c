@@ -54,7 +54,8 @@ void gpu_report_card(uint16_t device, struct card_memory card)
 void gpu_describe(uint16_t device, uint64_t total_bytes, const char *id, const char *name)
 {
     session_emit_texts(
-        &(struct record){RECORD_DEVICE, .device = device, .card.total_bytes = total_bytes}, id, name);
+        &(struct record){RECORD_DEVICE, .device = device, .card.total_bytes = total_bytes}, id,
+        name);
 }
 
 static void report_release(enum record_kind kind, enum memory_kind memory, uint64_t address,
@@ -103,8 +104,8 @@ int gpu_mapped(const struct call *call, int error, enum record_kind kind, uint64
 
 void gpu_context_ended(uint16_t device, uint64_t context)
 {
-    events_plain(
-        &(struct record){RECORD_CONTEXT_END, .device = device, .reservation.owner_handle = context});
+    events_plain(&(struct record){RECORD_CONTEXT_END, .device = device,
+                                  .reservation.owner_handle = context});
 }
 
 uint64_t gpu_reading_begin(void)

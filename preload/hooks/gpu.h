@@ -25,8 +25,8 @@ struct acquisition {
 };
 
 /* `out` is read only after a success. */
-#define ACQUISITION(result, kind, out, size)                                                       \
-    ((struct acquisition){(int)(result), kind, .address = (result) ? 0 : (uint64_t) * (out),       \
+#define ACQUISITION(result, kind, out, size)                                               \
+    ((struct acquisition){(int)(result), kind, .address = (result) ? 0 : (uint64_t)*(out), \
                           .size_bytes = (size)})
 
 static inline bool memory_is_pinned(enum memory_kind memory)
@@ -44,10 +44,10 @@ void gpu_describe(uint16_t device, uint64_t total_bytes, const char *id, const c
 bool gpu_releasing(enum memory_kind memory, uint64_t address, uint8_t flags);
 int gpu_released(bool reported, enum memory_kind memory, uint64_t address, int error);
 
-#define GPU_RELEASE(memory, address, flags, real_call)                                             \
-    __extension__({                                                                                \
-        bool reported = gpu_releasing(memory, (uint64_t)(address), flags);                         \
-        gpu_released(reported, memory, (uint64_t)(address), (int)(real_call));                     \
+#define GPU_RELEASE(memory, address, flags, real_call)                         \
+    __extension__({                                                            \
+        bool reported = gpu_releasing(memory, (uint64_t)(address), flags);     \
+        gpu_released(reported, memory, (uint64_t)(address), (int)(real_call)); \
     })
 
 /* Before a real unmap. */

@@ -7,7 +7,7 @@
 
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
-#define AS_HOOK(name, parameters, arguments)                                                       \
+#define AS_HOOK(name, parameters, arguments) \
     HOOK_DEFINE(hipError_t, hipErrorNotInitialized, LIBHIP, NULL, name, parameters, arguments)
 HIP_HOOKS(AS_HOOK)
 
@@ -97,11 +97,11 @@ static hipError_t acquired(const struct call *call, const struct before *before,
 }
 
 /* `size` is evaluated after the call, and may read its `result`. */
-#define ACQUIRE(memory, stream, out, size, real_call)                                              \
-    __extension__({                                                                                \
-        struct before before = look(memory, stream);                                               \
-        hipError_t result = real_call;                                                             \
-        acquired(call, &before, ACQUISITION(result, memory, out, size));                           \
+#define ACQUIRE(memory, stream, out, size, real_call)                    \
+    __extension__({                                                      \
+        struct before before = look(memory, stream);                     \
+        hipError_t result = real_call;                                   \
+        acquired(call, &before, ACQUISITION(result, memory, out, size)); \
     })
 
 static hipError_t HOOK_BODY(hipMalloc, void **out, size_t size)

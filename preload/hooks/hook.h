@@ -55,37 +55,37 @@ void *hook_wrap(struct hook *hook, void *function);
 #define HOOK_THEN(...) , ##__VA_ARGS__
 
 /* Heads a hook's body: `real` is the function to forward to. */
-#define HOOK_BODY(name, ...)                                                                       \
+#define HOOK_BODY(name, ...) \
     on_##name(name##_function real, __attribute__((unused)) const struct call *call, ##__VA_ARGS__)
 
-#define HOOK_ENTRY(type, name, entry, target, version, parameters, arguments)                      \
-    type entry parameters                                                                          \
-    {                                                                                              \
-        return enter_##name(target, __builtin_return_address(0), version HOOK_THEN arguments);     \
+#define HOOK_ENTRY(type, name, entry, target, version, parameters, arguments)                  \
+    type entry parameters                                                                      \
+    {                                                                                          \
+        return enter_##name(target, __builtin_return_address(0), version HOOK_THEN arguments); \
     }
 
-#define HOOK_WRAPPER(type, name, index, parameters, arguments)                                     \
-    static HOOK_ENTRY(type, name, name##_wrapper##index, hook_##name.wrapped[index], NULL,         \
+#define HOOK_WRAPPER(type, name, index, parameters, arguments)                             \
+    static HOOK_ENTRY(type, name, name##_wrapper##index, hook_##name.wrapped[index], NULL, \
                       parameters, arguments)
 
 /* `absent` is the error that an export returns when no real function is behind it. */
-#define HOOK_DEFINE(type, absent, library, default_version, name, parameters, arguments)           \
-    typedef type(*name##_function) parameters;                                                     \
-    static type on_##name(name##_function real, const struct call *call HOOK_THEN parameters);     \
-    static struct hook hook_##name;                                                                \
-    static type enter_##name(void *real, void *caller, const char *runtime HOOK_THEN parameters)   \
-    {                                                                                              \
-        __attribute__((cleanup(call_end))) struct call call = call_begin(caller, runtime);         \
-        return real ? on_##name((name##_function)real, &call HOOK_THEN arguments) : absent;        \
-    }                                                                                              \
-    HOOK_WRAPPER(type, name, 0, parameters, arguments)                                             \
-    HOOK_WRAPPER(type, name, 1, parameters, arguments)                                             \
-    HOOK_WRAPPER(type, name, 2, parameters, arguments)                                             \
-    HOOK_WRAPPER(type, name, 3, parameters, arguments)                                             \
-    static struct hook hook_##name = {                                                             \
-        .next.wanted = {#name, default_version, library},                                          \
-        .wrappers = {name##_wrapper0, name##_wrapper1, name##_wrapper2, name##_wrapper3}};         \
-    EXPORTED HOOK_ENTRY(type, name, name, real_get(&hook_##name.next), default_version,            \
+#define HOOK_DEFINE(type, absent, library, default_version, name, parameters, arguments)         \
+    typedef type(*name##_function) parameters;                                                   \
+    static type on_##name(name##_function real, const struct call *call HOOK_THEN parameters);   \
+    static struct hook hook_##name;                                                              \
+    static type enter_##name(void *real, void *caller, const char *runtime HOOK_THEN parameters) \
+    {                                                                                            \
+        __attribute__((cleanup(call_end))) struct call call = call_begin(caller, runtime);       \
+        return real ? on_##name((name##_function)real, &call HOOK_THEN arguments) : absent;      \
+    }                                                                                            \
+    HOOK_WRAPPER(type, name, 0, parameters, arguments)                                           \
+    HOOK_WRAPPER(type, name, 1, parameters, arguments)                                           \
+    HOOK_WRAPPER(type, name, 2, parameters, arguments)                                           \
+    HOOK_WRAPPER(type, name, 3, parameters, arguments)                                           \
+    static struct hook hook_##name = {                                                           \
+        .next.wanted = {#name, default_version, library},                                        \
+        .wrappers = {name##_wrapper0, name##_wrapper1, name##_wrapper2, name##_wrapper3}};       \
+    EXPORTED HOOK_ENTRY(type, name, name, real_get(&hook_##name.next), default_version,          \
                         parameters, arguments)
 /* NOLINTEND(bugprone-macro-parentheses) */
 

@@ -54,7 +54,8 @@ static void cpu_allocated(void *address, size_t size, const void *caller)
 
     if (address && !guest_settings()->no_cpu && events_begin(&saved_errno)) {
         events_with_stack(
-            &(struct record){RECORD_ALLOC, .device = CPU, .block = {(uintptr_t)address, size}}, caller);
+            &(struct record){RECORD_ALLOC, .device = CPU, .block = {(uintptr_t)address, size}},
+            caller);
         guest_leave(saved_errno);
     }
 }
@@ -62,7 +63,8 @@ static void cpu_allocated(void *address, size_t size, const void *caller)
 static void cpu_freed(void *address)
 {
     if (address && !guest_settings()->no_cpu)
-        events_plain(&(struct record){RECORD_FREE, .device = CPU, .block.address = (uintptr_t)address});
+        events_plain(
+            &(struct record){RECORD_FREE, .device = CPU, .block.address = (uintptr_t)address});
 }
 
 void memory_usage(void *address, int64_t change, size_t allocated, size_t reserved,
@@ -105,8 +107,9 @@ void out_of_memory(int64_t size, size_t allocated, size_t reserved, struct c10_d
     if (is_gpu(device) && events_begin(&saved_errno)) {
         /* PyTorch has just cleared the last error and asked the same, so asking is harmless. */
         uint16_t id = gpu_of(device);
-        struct record record = refusal(
-            id, (uint64_t)size, DEVICE_KIND(id) == DEVICE_HIP ? hip_card_memory() : cuda_card_memory(id));
+        struct record record =
+            refusal(id, (uint64_t)size,
+                    DEVICE_KIND(id) == DEVICE_HIP ? hip_card_memory() : cuda_card_memory(id));
         cuda_describe(id);
         events_failure(&record, __builtin_return_address(0));
         guest_leave(saved_errno);

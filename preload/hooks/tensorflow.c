@@ -8,8 +8,9 @@ struct allocation_attributes {
     bool retry_on_failure; /* false for scratch space that the op can do without */
 };
 
-EXPORTED void *bfc_allocate(void *allocator, size_t alignment, size_t size,
-                            const struct allocation_attributes *attributes) __asm__(TENSORFLOW_ALLOCATE);
+EXPORTED void *
+bfc_allocate(void *allocator, size_t alignment, size_t size,
+             const struct allocation_attributes *attributes) __asm__(TENSORFLOW_ALLOCATE);
 EXPORTED void bfc_deallocate(void *allocator, void *address) __asm__(TENSORFLOW_DEALLOCATE);
 
 /* An allocator's device is that of the reservations made inside it; with none, it is the CPU's. */
@@ -96,7 +97,8 @@ void bfc_deallocate(void *allocator, void *address)
     uint16_t device = device_of(allocator, 0);
 
     if (address && !is_left_out(device))
-        events_plain(&(struct record){RECORD_FREE, .device = device, .block.address = (uintptr_t)address});
+        events_plain(
+            &(struct record){RECORD_FREE, .device = device, .block.address = (uintptr_t)address});
     if (real)
         real(allocator, address);
 }

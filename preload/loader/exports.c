@@ -52,8 +52,9 @@ static const char *version_name(const struct tables *tables, unsigned index)
     const ElfW(Verdef) *definition = tables->definitions;
 
     while (definition && definition->vd_ndx != index)
-        definition =
-            definition->vd_next ? (const void *)((const char *)definition + definition->vd_next) : NULL;
+        definition = definition->vd_next
+                         ? (const void *)((const char *)definition + definition->vd_next)
+                         : NULL;
     if (!definition)
         return "";
     const ElfW(Verdaux) *name = (const void *)((const char *)definition + definition->vd_aux);

@@ -7,7 +7,8 @@
 #include "loader/gate.h"
 
 /* The linker defines these. NOLINTNEXTLINE(*-reserved-identifier,cert-dcl*) */
-extern const char __ehdr_start[] __attribute__((visibility("hidden"))), _end[] __attribute__((visibility("hidden")));
+extern const char __ehdr_start[] __attribute__((visibility("hidden"))),
+    _end[] __attribute__((visibility("hidden")));
 
 struct walk {
     bool (*visit)(const struct object *object, void *context);

@@ -10,9 +10,9 @@ struct real {
     _Atomic uint32_t generation; /* its release publishes `address` */
 };
 
-#define REAL(symbol, file)                                                                         \
-    {                                                                                              \
-        .wanted = {.name = (symbol), .library = (file) }                                           \
+#define REAL(symbol, file)                              \
+    {                                                   \
+        .wanted = {.name = (symbol), .library = (file)} \
     }
 
 void *real_find(struct real *real);
@@ -27,9 +27,9 @@ static inline void *real_get(struct real *real)
 }
 
 /* The function `name` from the library `file`, typed as its header declares it, or NULL. */
-#define REAL_FUNCTION(name, file)                                                                  \
-    __extension__({                                                                                \
-        static struct real found = REAL(REAL_NAME(name), file);                                    \
-        (__typeof__(&(name)))real_get(&found);                                                     \
+#define REAL_FUNCTION(name, file)                               \
+    __extension__({                                             \
+        static struct real found = REAL(REAL_NAME(name), file); \
+        (__typeof__(&(name)))real_get(&found);                  \
     })
 #define REAL_NAME(name) #name

@@ -12,7 +12,7 @@
 struct table {
     struct table_entry {
         uint64_t key, value;
-    } * entries;
+    } *entries;
     uint32_t mask, count;
 };
 
@@ -48,8 +48,8 @@ static inline struct stack_cache *cache_get(void)
 {
     struct stack_cache *cache = guest.cache;
 
-    if (likely(cache && cache->generation ==
-                            atomic_load_explicit(&guest_generation, memory_order_relaxed)))
+    if (likely(cache &&
+               cache->generation == atomic_load_explicit(&guest_generation, memory_order_relaxed)))
         return cache;
     return cache_refresh();
 }

@@ -39,7 +39,7 @@ static void on_code_dealloc(void *code)
     /* The bit is cleared first: whoever sets it again then either sees the new epoch, or defines
      * a stack under the old one, which nobody will match. */
     if (atomic_load(&seen_code[bit / 8]) & 1 << bit % 8) {
-        atomic_fetch_and(&seen_code[bit / 8], (uint8_t) ~(1 << bit % 8));
+        atomic_fetch_and(&seen_code[bit / 8], (uint8_t)~(1 << bit % 8));
         atomic_fetch_add(&code_epoch, 1);
     }
     real_code_dealloc(code);
@@ -64,7 +64,8 @@ static bool adopt_interpreter(const char *version)
         !python_exit_watch(&layout))
         return false;
 
-    void (*_Atomic *dealloc)(void *) = (void (*_Atomic *)(void *))(code_type + layout.type_dealloc);
+    void (*_Atomic * dealloc)(void *) =
+        (void (*_Atomic *)(void *))(code_type + layout.type_dealloc);
     real_code_dealloc = atomic_load(dealloc);
     atomic_store(dealloc, on_code_dealloc);
     return true;
@@ -106,7 +107,8 @@ SLOW_PATH bool python_look_for_interpreter(void)
 static const char *frame_code(const char *frame)
 {
     /* 3.14 keeps tags in the pointer's low bits. */
-    return (const char *)((uintptr_t)python_pointer_at(frame, layout.at.frame_code) & ~(uintptr_t)3);
+    return (const char *)((uintptr_t)python_pointer_at(frame, layout.at.frame_code) &
+                          ~(uintptr_t)3);
 }
 
 static ptrdiff_t frame_offset(const char *frame, const char *code)
@@ -162,7 +164,8 @@ static bool define_frame(struct stack_cache *cache, const char *frame, uint64_t 
     size += python_text_copy(&layout, python_pointer_at(code, layout.at.code_name), texts + size,
                              NAME_BYTES);
 
-    struct record record = {RECORD_DEFINE_PYTHON_FRAME, .definition.line = line > 0 ? (uint64_t)line : 0};
+    struct record record = {RECORD_DEFINE_PYTHON_FRAME,
+                            .definition.line = line > 0 ? (uint64_t)line : 0};
     *key = record.definition.key = hash_bytes(record.definition.line + 2, texts, size);
     return define(cache, &record, texts, size);
 }

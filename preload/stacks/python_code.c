@@ -99,7 +99,8 @@ static size_t put_utf8(uint32_t point, char *out)
 size_t python_text_copy(const struct python_layout *layout, const char *text, char *out,
                         size_t size)
 {
-    uint32_t state = (uint32_t)python_int_at(text, layout->at.text_state) >> layout->text_kind_shift;
+    uint32_t state =
+        (uint32_t)python_int_at(text, layout->at.text_state) >> layout->text_kind_shift;
     size_t width = state & 7, used = 0;
     size_t length = (size_t)python_pointer_at(text, layout->at.text_length);
     bool is_compact = state & 8, is_ascii = state & 16;

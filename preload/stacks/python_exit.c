@@ -14,19 +14,19 @@ struct method_definition {
 };
 
 /* All from the stable ABI. Only the first may be called without the GIL. */
-#define PYTHON_CALLS(X)                                                                            \
-    X(int, Py_AddPendingCall, (int (*)(void *), void *))                                           \
-    X(void *, PyImport_ImportModule, (const char *))                                               \
-    X(void *, PyCFunction_NewEx, (const struct method_definition *, void *, void *))               \
-    X(void *, PyObject_CallMethod, (void *, const char *, const char *, ...))                      \
-    X(void *, PySys_GetObject, (const char *))                                                     \
-    X(void *, PyException_GetContext, (void *))                                                    \
-    X(void *, PyObject_Str, (void *))                                                              \
-    X(const char *, PyUnicode_AsUTF8AndSize, (void *, ssize_t *))                                  \
-    X(int, PyObject_IsInstance, (void *, void *))                                                  \
-    X(void *, PyBool_FromLong, (long))                                                             \
-    X(void, PyErr_Clear, (void))                                                                   \
-    X(void, Py_IncRef, (void *))                                                                   \
+#define PYTHON_CALLS(X)                                                              \
+    X(int, Py_AddPendingCall, (int (*)(void *), void *))                             \
+    X(void *, PyImport_ImportModule, (const char *))                                 \
+    X(void *, PyCFunction_NewEx, (const struct method_definition *, void *, void *)) \
+    X(void *, PyObject_CallMethod, (void *, const char *, const char *, ...))        \
+    X(void *, PySys_GetObject, (const char *))                                       \
+    X(void *, PyException_GetContext, (void *))                                      \
+    X(void *, PyObject_Str, (void *))                                                \
+    X(const char *, PyUnicode_AsUTF8AndSize, (void *, ssize_t *))                    \
+    X(int, PyObject_IsInstance, (void *, void *))                                    \
+    X(void *, PyBool_FromLong, (long))                                               \
+    X(void, PyErr_Clear, (void))                                                     \
+    X(void, Py_IncRef, (void *))                                                     \
     X(void, Py_DecRef, (void *))
 
 #define AS_POINTER(type, name, parameters) type(*name) parameters; /* NOLINT(*-parentheses) */

@@ -39,10 +39,11 @@ static bool note_module(const struct object *object, void *context)
         at++;
     uint64_t key = hash_mix(RECORD_DEFINE_MODULE, object->start);
     if (at < modules->count && !table_get(&modules->cache->sent, key))
-        modules->found[modules->found_count++] = (struct module){
-            {RECORD_DEFINE_MODULE, .module = {object->start, object->end, object->bias, object->is_ours}},
-            key,
-            strdup(object->path)};
+        modules->found[modules->found_count++] =
+            (struct module){{RECORD_DEFINE_MODULE,
+                             .module = {object->start, object->end, object->bias, object->is_ours}},
+                            key,
+                            strdup(object->path)};
     return modules->found_count == MAX_NATIVE_FRAMES;
 }
 

@@ -12,13 +12,14 @@
 
 /* The header's macros turn these into the architecture's own symbols. */
 #ifdef __x86_64__
-#define STEPPING_CALLS(X)                                                                          \
+#define STEPPING_CALLS(X) \
     X(unw_tdep_getcontext) X(unw_init_local) X(unw_step) X(unw_get_reg) X(unw_get_save_loc)
 #else
 #define STEPPING_CALLS(X)
 #endif
-#define UNWIND_CALLS(X)                                                                            \
-    X(unw_backtrace) X(unw_flush_cache) X(unw_get_accessors) X(unw_local_addr_space) STEPPING_CALLS(X)
+#define UNWIND_CALLS(X) \
+    X(unw_backtrace)    \
+    X(unw_flush_cache) X(unw_get_accessors) X(unw_local_addr_space) STEPPING_CALLS(X)
 
 #define AS_POINTER(name) __typeof__(name) *_Atomic name; /* NOLINT(*-parentheses) */
 static struct {
@@ -153,7 +154,8 @@ void unwinder_unwind(struct unwinding *out, const uint64_t *anchor)
         step_through(out, (uintptr_t)anchor);
     else
 #endif
-        out->address_count = (uint32_t)lib.unw_backtrace((void **)out->addresses, MAX_NATIVE_FRAMES);
+        out->address_count =
+            (uint32_t)lib.unw_backtrace((void **)out->addresses, MAX_NATIVE_FRAMES);
     gate_leave();
     (void)anchor;
 }

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
+from harness import Profiler
 
 ROOT = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("GPUMEMPROF_CACHE", Path.home() / ".cache/gpumemprof"))
@@ -34,3 +35,19 @@ def current_torch():
 @pytest.fixture(scope="session", params=["torch-current", "torch-old"])
 def torch_python(request):
     return cached(f"envs/{request.param}/bin/python")
+
+
+@pytest.fixture(scope="session")
+def tensorflow_python():
+    return cached("envs/tensorflow/bin/python")
+
+
+@pytest.fixture(scope="session")
+def interpreter():
+    """Gives the path of a bare Python, such as "3.14t"."""
+    return lambda version: cached(f"pythons/{version}/bin/python3")
+
+
+@pytest.fixture
+def profiler(build, tmp_path, cuda_include):
+    return Profiler(build, tmp_path, cuda_include)

@@ -1,0 +1,67 @@
+#include "analysis/breakdown.h"
+
+const char *row_kind_name(enum row_kind kind)
+{
+    static const char *const names[] = {"tensors",         "cache",        "library",
+                                        "other_processes", "unattributed", "free"};
+    return names[kind];
+}
+
+static uint64_t smaller(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static int compare_rows(const void *a, const void *b)
+{
+    const struct breakdown_row *left = a, *right = b;
+
+    return COMPARE(left->kind, right->kind)
+               ?: COMPARE(right->bytes, left->bytes) ?: COMPARE(left->owner->name, right->owner->name);
+}
+
+static void add_row(struct breakdown *breakdown, enum row_kind kind, uint64_t bytes,
+                    const struct owner *owner)
+{
+    *VECTOR_ADD(&breakdown->rows) = (struct breakdown_row){kind, bytes, owner};
+}
+
+static void add_owner(struct breakdown *breakdown, const char *name, const struct owner *owner)
+{
+    if (strcmp(name, "pytorch") != 0 && strcmp(name, "tensorflow") != 0) {
+        add_row(breakdown, ROW_LIBRARY, owner->reserved_bytes, owner);
+        return;
+    }
+    uint64_t tensor_bytes = smaller(owner->allocated_bytes, owner->reserved_bytes);
+    add_row(breakdown, ROW_TENSORS, tensor_bytes, owner);
+    add_row(breakdown, ROW_CACHE, owner->reserved_bytes - tensor_bytes, owner);
+}
+
+struct breakdown breakdown_of(const struct ledger *ledger, const struct card *card)
+{
+    struct breakdown breakdown = {0};
+    __auto_type figures = &card->figures;
+    uint64_t others_bytes = figures->others_bytes, unattributed_bytes = UNKNOWN,
+             free_bytes = UNKNOWN;
+
+    VECTOR_EACH(owner, &card->owners)
+        if (owner->reserved_bytes)
+            add_owner(&breakdown, ledger_text(ledger, owner->name), owner);
+    VECTOR_SORT(&breakdown.rows, compare_rows);
+
+    /* Our own figures are exact. The others were read at other moments, so they give way. */
+    if (figures->total_bytes != UNKNOWN && figures->outside_bytes != UNKNOWN) {
+        uint64_t ours_bytes = smaller(figures->reserved_bytes, figures->total_bytes);
+        uint64_t outside_bytes = smaller(figures->outside_bytes, figures->total_bytes - ours_bytes);
+
+        breakdown.excess_bytes = figures->reserved_bytes - ours_bytes;
+        if (others_bytes != UNKNOWN)
+            others_bytes = smaller(others_bytes, outside_bytes);
+        unattributed_bytes = outside_bytes - (others_bytes == UNKNOWN ? 0 : others_bytes);
+        free_bytes = figures->total_bytes - ours_bytes - outside_bytes;
+    }
+    add_row(&breakdown, ROW_OTHER_PROCESSES, others_bytes, NULL);
+    add_row(&breakdown, ROW_UNATTRIBUTED, unattributed_bytes, NULL);
+    add_row(&breakdown, ROW_FREE, free_bytes, NULL);
+    return breakdown;
+}

@@ -1,0 +1,192 @@
+#include "analysis/job.h"
+
+#include "internal/run.h"
+#include "util/text.h"
+
+static int tier(const struct ledger *ledger)
+{
+    return ledger_has_gpu(ledger) ? 0 : ledger->devices.count ? 1 : 2;
+}
+
+static int compare_members(const void *a, const void *b)
+{
+    const struct ledger *left = ((const struct member *)a)->ledger;
+    const struct ledger *right = ((const struct member *)b)->ledger;
+
+    return COMPARE(tier(left), tier(right))
+               ?: COMPARE(ledger_rank(left), ledger_rank(right))
+               ?: strcmp(ledger_text(left, left->process.host), ledger_text(right, right->process.host))
+               ?: COMPARE(left->process.start_wall_ns, right->process.start_wall_ns)
+               ?: COMPARE(left->process.pid, right->process.pid)
+               ?: COMPARE(left->process.now_ns, right->process.now_ns);
+}
+
+void job_sort(struct job *job)
+{
+    VECTOR_SORT(&job->members, compare_members);
+}
+
+static bool missed_the_gpu(const struct ledger *ledger)
+{
+    return ledger->process.seen_on_gpu && !ledger_has_gpu(ledger);
+}
+
+const char *member_coverage(const struct member *member)
+{
+    if (missed_the_gpu(member->ledger))
+        return "missed";
+    return member->ledger->process.attached ? "full" : "sampled";
+}
+
+static bool stops_early(const struct member *member)
+{
+    const struct process *process = &member->ledger->process;
+
+    return process->attached && !process->is_dump && !member->is_running &&
+           process->exit_signal == UNKNOWN && process->end_reason != END_GONE &&
+           process->end_reason != END_EXEC;
+}
+
+/* The warnings that make a report incomplete. */
+static void list_gaps(const struct member *member, name_list *gaps)
+{
+    const struct ledger *ledger = member->ledger;
+
+    if (member->damage)
+        *VECTOR_ADD(gaps) = alloc_printf("%s", member->damage);
+    else if (stops_early(member))
+        *VECTOR_ADD(gaps) =
+            alloc_printf("The recording stops before the process ended: it is still "
+                         "running elsewhere, or its collector was killed.");
+    if (ledger->process.lost_events)
+        *VECTOR_ADD(gaps) = alloc_printf(
+            "%s events were lost, so the figures are not exact. A lost free looks like a leak.",
+            text_count(ledger->process.lost_events).text);
+    if (missed_the_gpu(ledger))
+        *VECTOR_ADD(gaps) = alloc_printf("%s", MISSED_GPU_WARNING);
+    VECTOR_EACH(device, &ledger->devices)
+        if (device->facts.disagreements && !ledger->process.lost_events)
+            *VECTOR_ADD(gaps) = alloc_printf(
+                "On %s our total differed from PyTorch's own at %s events. Please report this.",
+                text_device(device->facts.id).text, text_count(device->facts.disagreements).text);
+}
+
+bool member_is_complete(const struct member *member)
+{
+    name_list gaps = {0};
+
+    list_gaps(member, &gaps);
+    bool is_complete = gaps.count == 0;
+    name_list_free(&gaps);
+    return is_complete;
+}
+
+void member_warnings(const struct member *member, name_list *warnings)
+{
+    const struct ledger *ledger = member->ledger;
+
+    list_gaps(member, warnings);
+    VECTOR_EACH(device, &ledger->devices) {
+        const char *missing = NULL;
+        if (device->facts.segments > 1 && !device->facts.framework_allocations)
+            missing = "reserved memory but reported no tensor, so all of it shows as cache";
+        else if (device->allocated.total.peak_bytes > device->reserved.total.peak_bytes)
+            missing =
+                "took memory by a call that gpumemprof doesn't see, so reserved bytes are low";
+        if (missing && !ledger->process.lost_events)
+            *VECTOR_ADD(warnings) = alloc_printf("On %s the framework %s.",
+                                                 text_device(device->facts.id).text, missing);
+    }
+    VECTOR_EACH(notice, &ledger->notices)
+        *VECTOR_ADD(warnings) = alloc_printf("%s", ledger_text(ledger, *notice));
+}
+
+bool job_is_complete(const struct job *job)
+{
+    VECTOR_EACH(member, &job->members)
+        if (!member_is_complete(member))
+            return false;
+    return job->problems.count == 0;
+}
+
+bool job_is_simulated(const struct job *job)
+{
+    VECTOR_EACH(member, &job->members)
+        if (*ledger_label(member->ledger, "simulated"))
+            return true;
+    return false;
+}
+
+const struct oom *member_main_oom(const struct member *member)
+{
+    const struct failures *failures = &member->ledger->failures;
+    return failures_find(failures, failures->counts.latest_serial);
+}
+
+char *member_dump_path(const struct member *member, uint64_t name)
+{
+    const struct ledger *ledger = member->ledger;
+    const struct oom *oom = member_main_oom(member);
+    uint64_t own_name = ledger->process.dump ?: oom ? oom->facts.dump : 0;
+
+    if (!name || strchr(ledger_text(ledger, name), '/'))
+        return NULL;
+    if (member->own_dump && name == own_name) /* it may have been moved or renamed */
+        return alloc_printf("%s", member->own_dump);
+    if (!member->run_folder)
+        return NULL;
+    char *path =
+        alloc_printf("%s/" DUMPS_FOLDER "/%s", member->run_folder, ledger_text(ledger, name));
+    if (is_folder(path))
+        return path;
+    free(path);
+    return NULL;
+}
+
+const struct member *job_first_to_fail(const struct job *job)
+{
+    const struct member *first = NULL;
+    uint64_t first_ns = 0, first_order = 0;
+
+    VECTOR_EACH(member, &job->members) {
+        const struct oom *oom = member_main_oom(member);
+        if (!oom)
+            continue;
+        uint64_t wall_ns = ledger_wall_ns(member->ledger, oom->facts.time_ns);
+        uint64_t order = oom->facts.outcome == OUTCOME_FATAL ? 0 : 1 + oom->facts.outcome;
+        if (!first || order < first_order || (order == first_order && wall_ns < first_ns)) {
+            first = member;
+            first_ns = wall_ns;
+            first_order = order;
+        }
+    }
+    return first;
+}
+
+static uint64_t weight(const struct ledger *ledger)
+{
+    uint64_t bytes = 0;
+
+    VECTOR_EACH(device, &ledger->devices)
+        if (DEVICE_IS_GPU(device->facts.id) || !ledger_has_gpu(ledger))
+            bytes += device->reserved.total.peak_bytes;
+    return ledger->devices.count || ledger->process.peak_rss_bytes == UNKNOWN
+               ? bytes
+               : ledger->process.peak_rss_bytes;
+}
+
+const struct member *job_focus(const struct job *job)
+{
+    const struct member *focus = job_first_to_fail(job);
+
+    if (focus)
+        return focus;
+    VECTOR_EACH(member, &job->members) {
+        const struct ledger *ledger = member->ledger;
+        if (!focus || (COMPARE(tier(focus->ledger), tier(ledger))
+                           ?: COMPARE(ledger->process.dump != 0, focus->ledger->process.dump != 0)
+                           ?: COMPARE(weight(ledger), weight(focus->ledger))) > 0)
+            focus = member;
+    }
+    return focus;
+}

@@ -1,0 +1,44 @@
+/* job.h: the processes that one report is about, from any hosts, live or recorded. */
+#pragma once
+
+#include "ledger/ledger.h"
+#include "util/files.h"
+
+struct member {
+    struct ledger *ledger;
+    char *run_folder; /* where its dumps are, or NULL */
+    char *own_dump;   /* the dump that it was read from, or NULL */
+    char *damage;     /* why its recording stops early, or NULL */
+    bool is_running;  /* its collector says so, and has written all that it has */
+};
+
+struct job {
+    VECTOR_OF(struct member) members;
+    name_list problems; /* recordings that could not be read at all */
+};
+
+/* GPU processes first, by rank; then other allocating ones; then those that were only sampled. */
+void job_sort(struct job *job);
+
+/* Whether every figure is exact: nothing lost, cut or missed. */
+bool member_is_complete(const struct member *member);
+bool job_is_complete(const struct job *job);
+bool job_is_simulated(const struct job *job);
+
+/* "full"; "sampled" if it never called a hook; "missed" if it used a GPU unseen. */
+const char *member_coverage(const struct member *member);
+
+/* Adds a sentence for each thing that a reader must know before trusting the figures. */
+void member_warnings(const struct member *member, name_list *warnings);
+
+/* The path of the dump with this name (a string of the ledger), or NULL. The caller frees it. */
+char *member_dump_path(const struct member *member, uint64_t name);
+
+/* The OOM that the member's report should be about, or NULL. */
+const struct oom *member_main_oom(const struct member *member);
+
+/* The process that ran out first, by wall clock; a fatal OOM comes before any other. Or NULL. */
+const struct member *job_first_to_fail(const struct job *job);
+
+/* That one; else one that was killed; else the one that used most. NULL for an empty job. */
+const struct member *job_focus(const struct job *job);

@@ -1,0 +1,203 @@
+#include "analysis/load.h"
+
+#include "daemon/ask.h"
+#include "internal/run.h"
+#include "recording/format.h"
+#include "util/text.h"
+
+static void member_free(struct member *member)
+{
+    ledger_free(member->ledger);
+    free(member->ledger);
+    free(member->run_folder);
+    free(member->own_dump);
+    free(member->damage);
+}
+
+void job_free(struct job *job)
+{
+    VECTOR_EACH(member, &job->members)
+        member_free(member);
+    VECTOR_FREE(&job->members);
+    name_list_free(&job->problems);
+}
+
+void job_filter(struct job *job, bool (*keep)(const struct member *member, const void *context),
+                const void *context)
+{
+    size_t kept = 0;
+
+    VECTOR_EACH(member, &job->members) {
+        if (keep(member, context))
+            job->members.items[kept++] = *member;
+        else
+            member_free(member);
+    }
+    job->members.count = kept;
+}
+
+/* The folder `levels` above an absolute path. The caller frees it. */
+static char *ancestor(const char *path, int levels)
+{
+    char *folder = alloc_printf("%s", path);
+
+    for (char *slash; levels-- && (slash = strrchr(folder, '/'));)
+        *slash = 0;
+    return folder;
+}
+
+/* The same recording may be named twice, as a copy or inside a folder that is named too. */
+static struct member *find_twin(const struct job *job, const struct ledger *ledger)
+{
+    const struct process *process = &ledger->process;
+
+    VECTOR_EACH(member, &job->members) {
+        const struct process *other = &member->ledger->process;
+        if (other->pid == process->pid && other->start_wall_ns == process->start_wall_ns &&
+            other->start_ns == process->start_ns &&
+            (!other->is_dump || !process->is_dump || other->now_ns == process->now_ns))
+            return member;
+    }
+    return NULL;
+}
+
+static void add_recording(struct job *job, const name_list *segments, enum read_mode mode)
+{
+    struct member member = {.ledger = alloc_zeroed(1, sizeof *member.ledger)};
+
+    if (recording_read(segments, mode, member.ledger, &member.damage) == READ_FAILED) {
+        *VECTOR_ADD(&job->problems) = alloc_printf("%s", member.damage);
+        member_free(&member);
+        return;
+    }
+    member.run_folder = ancestor(segments->items[0], 3);
+    if (member.ledger->process.is_dump)
+        member.own_dump = ancestor(segments->items[0], 1);
+
+    struct member *twin = find_twin(job, member.ledger);
+    if (!twin) {
+        *VECTOR_ADD(&job->members) = member;
+    } else if (member.ledger->process.now_ns > twin->ledger->process.now_ns) {
+        member_free(twin);
+        *twin = member;
+    } else {
+        member_free(&member);
+    }
+}
+
+/* Adds the folder's segments as one recording. False if it has none. */
+static bool add_folder_of_segments(struct job *job, const char *folder, enum read_mode mode)
+{
+    name_list entries = {0}, segments = {0};
+
+    folder_list(folder, &entries);
+    VECTOR_EACH(entry, &entries)
+        if (text_ends_with(*entry, SEGMENT_SUFFIX) && !is_folder(*entry))
+            *VECTOR_ADD(&segments) = *entry;
+    bool found = segments.count > 0;
+    if (found)
+        add_recording(job, &segments, mode);
+    VECTOR_FREE(&segments);
+    name_list_free(&entries);
+    return found;
+}
+
+static bool add_each_subfolder(struct job *job, const char *parent, const char *name,
+                               enum read_mode mode)
+{
+    AUTO_FREE char *folder = alloc_printf("%s%s", parent, name);
+    name_list entries = {0};
+    bool found = false;
+
+    folder_list(folder, &entries);
+    VECTOR_EACH(entry, &entries)
+        found |= add_folder_of_segments(job, *entry, mode);
+    name_list_free(&entries);
+    return found;
+}
+
+static bool add_run(struct job *job, const char *folder, enum read_mode mode)
+{
+    cJSON *status = ask_collector(folder, "status");
+    const cJSON *running = cJSON_GetObjectItemCaseSensitive(status, "running"), *pid;
+    const char *host = json_get_text(status, "host");
+    size_t first = job->members.count;
+    bool found = add_each_subfolder(job, folder, "/" RECORDINGS_FOLDER, mode) ||
+                 add_each_subfolder(job, folder, "/" DUMPS_FOLDER, mode);
+
+    for (struct member *member = job->members.items + first;
+         found && member < job->members.items + job->members.count; member++) {
+        const struct process *process = &member->ledger->process;
+        cJSON_ArrayForEach(pid, running)
+            member->is_running |= pid->valuedouble == (double)process->pid &&
+                                  !process->end_reason &&
+                                  strcmp(host, ledger_text(member->ledger, process->host)) == 0;
+    }
+    cJSON_Delete(status);
+    return found;
+}
+
+static bool is_run_folder(const char *folder)
+{
+    AUTO_FREE char *recordings = alloc_printf("%s/" RECORDINGS_FOLDER, folder);
+    return is_folder(recordings);
+}
+
+/* A folder of run folders, such as one copied from each host. */
+static bool add_runs_inside(struct job *job, const char *folder, enum read_mode mode)
+{
+    name_list entries = {0};
+    bool found = false;
+
+    folder_list(folder, &entries);
+    VECTOR_EACH(entry, &entries)
+        found |= is_run_folder(*entry) && add_run(job, *entry, mode);
+    name_list_free(&entries);
+    return found;
+}
+
+char *job_load(struct job *job, const char *path, enum read_mode mode)
+{
+    AUTO_FREE char *real = realpath(path, NULL);
+    size_t members_before = job->members.count, problems_before = job->problems.count;
+
+    if (!real || access(real, R_OK) != 0)
+        return alloc_printf("cannot read %s: %s. Give a run folder, a recording or a dump.", path,
+                            strerror(errno));
+    if (!is_folder(real))
+        add_recording(job, &(name_list){&real, 1, 1}, mode);
+    else if (!add_run(job, real, mode) && !add_folder_of_segments(job, real, mode) &&
+             !add_each_subfolder(job, real, "", mode) && !add_runs_inside(job, real, mode))
+        return alloc_printf(
+            "%s holds no recording or dump. Give the folder that gpumemprof-run's -o "
+            "or GPUMEMPROF_OUT named; a job that never allocates records nothing.",
+            path);
+    if (job->members.count == members_before && job->problems.count > problems_before)
+        return alloc_printf("%s", job->problems.items[problems_before]);
+    job_sort(job);
+    return NULL;
+}
+
+char *job_find_newest(void)
+{
+    name_list candidates = {0};
+    struct timespec newest_time = {0};
+    char *newest = NULL;
+
+    *VECTOR_ADD(&candidates) = alloc_printf(".");
+    folder_list(".", &candidates);
+    folder_list(RUNS_FOLDER, &candidates);
+    VECTOR_EACH(folder, &candidates) {
+        AUTO_FREE char *recordings = alloc_printf("%s/" RECORDINGS_FOLDER, *folder);
+        struct stat status;
+        if (stat(recordings, &status) == 0 && S_ISDIR(status.st_mode) &&
+            (COMPARE(status.st_mtim.tv_sec, newest_time.tv_sec)
+                 ?: COMPARE(status.st_mtim.tv_nsec, newest_time.tv_nsec)) >= 0) {
+            newest = *folder;
+            newest_time = status.st_mtim;
+        }
+    }
+    newest = newest ? alloc_printf("%s", newest) : NULL;
+    name_list_free(&candidates);
+    return newest;
+}

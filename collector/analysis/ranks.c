@@ -1,0 +1,52 @@
+#include "analysis/ranks.h"
+
+const struct device *ranks_home_device(const struct ledger *ledger)
+{
+    uint64_t local_rank = ledger_label_number(ledger, "LOCAL_RANK");
+    const struct device *home = NULL;
+
+    VECTOR_EACH(device, &ledger->devices) {
+        if (!DEVICE_IS_GPU(device->facts.id))
+            continue;
+        if (DEVICE_INDEX(device->facts.id) == local_rank && device->reserved.total.peak_bytes)
+            return device;
+        if (!home || device->reserved.total.peak_bytes > home->reserved.total.peak_bytes)
+            home = device;
+    }
+    return home;
+}
+
+/* Indices differ between processes, under CUDA_VISIBLE_DEVICES. */
+static bool is_same_card(const struct ledger *ledger, const struct device *device,
+                         const struct ledger *other, const struct device *other_device)
+{
+    if (strcmp(ledger_text(ledger, ledger->process.host), ledger_text(other, other->process.host)))
+        return false;
+    if (!device->facts.uuid || !other_device->facts.uuid)
+        return device->facts.id == other_device->facts.id;
+    return strcmp(ledger_text(ledger, device->facts.uuid),
+                  ledger_text(other, other_device->facts.uuid)) == 0;
+}
+
+const struct member *ranks_trespassed_on(const struct job *job, const struct member *member,
+                                         const struct device *device)
+{
+    const struct ledger *ledger = member->ledger;
+    const struct member *found = NULL;
+    uint64_t rank = ledger_rank(ledger);
+
+    if (rank == UNKNOWN || !DEVICE_IS_GPU(device->facts.id) || device == ranks_home_device(ledger))
+        return NULL;
+    VECTOR_EACH(other, &job->members) {
+        const struct device *home = ranks_home_device(other->ledger);
+        uint64_t other_rank = ledger_rank(other->ledger);
+
+        if (!home || other_rank == UNKNOWN || other_rank == rank ||
+            !is_same_card(ledger, device, other->ledger, home))
+            continue;
+        if (other->ledger->process.parent_pid == ledger->process.parent_pid)
+            return other; /* the same launcher's */
+        found = found ? found : other;
+    }
+    return found;
+}

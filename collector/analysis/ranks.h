@@ -1,0 +1,12 @@
+/* ranks.h: comparisons between the ranks of a distributed job. */
+#pragma once
+
+#include "analysis/job.h"
+
+/* The GPU that a process is meant to use: LOCAL_RANK's if it uses that one, else its fullest.
+ * NULL if it has none. */
+const struct device *ranks_home_device(const struct ledger *ledger);
+
+/* If `device` is not this rank's own but another rank's, on the same host: that rank. Else NULL. */
+const struct member *ranks_trespassed_on(const struct job *job, const struct member *member,
+                                         const struct device *device);

@@ -1,0 +1,155 @@
+#include "daemon/bookkeeper.h"
+
+#include "daemon/dumper.h"
+#include "daemon/ingest.h"
+#include "daemon/observe.h"
+#include "daemon/queries.h"
+#include "daemon/queue.h"
+#include "daemon/ring_reader.h"
+#include "internal/identity.h"
+#include "sampling/procfs.h"
+#include "sampling/sampler.h"
+
+#define FLUSH_NS (600 * MILLISECOND_NS)
+#define TICK_NS (200 * MILLISECOND_NS)
+
+static void on_watched(struct tracked *tracked, const cJSON *request)
+{
+    static const char *const labels[] = {"run", "command", "cwd", "simulated"};
+    AUTO_FREE struct identity *identity = alloc_zeroed(1, sizeof *identity);
+
+    for (size_t i = 0; i < COUNT_OF(labels); i++)
+        if (*json_get_text(request, labels[i]))
+            identity_add(identity, labels[i], json_get_text(request, labels[i]));
+    tracked->is_watched = true;
+    tracked_record(tracked, (struct record){RECORD_IDENTITY},
+                   (struct payload){identity->data, identity->size});
+    sampler_follow(tracked->pid, json_get_text(request, "run"), false);
+}
+
+static void on_events(struct tracked *tracked, const struct message *message)
+{
+    uint64_t lost = message->lost + ingest_batch(tracked, &message->batch, message->time_ns);
+
+    if (lost)
+        tracked_record(tracked, (struct record){RECORD_LOSS, .loss.events = lost}, NO_PAYLOAD);
+    atomic_store(&tracked->ring->handled, message->position);
+}
+
+static void on_samples(struct tracked *tracked, const byte_vector *batch)
+{
+    for (size_t at = 0; at < batch->count;) {
+        const struct batch_entry *entry = (const void *)(batch->items + at);
+
+        /* A process with a ring has told us who it is, and better than /proc can. */
+        if (entry->record.kind != RECORD_IDENTITY || !tracked->ring)
+            tracked_record(tracked, entry->record, batch_payload(entry));
+        at += batch_entry_size(entry->payload_bytes);
+    }
+}
+
+/* `ending` is what gpumemprof-run saw, or NULL. */
+static void finish(struct tracked *tracked, enum end_reason reason, const cJSON *ending,
+                   uint64_t time_ns)
+{
+    if (reason == END_GONE)
+        observe_cgroup(tracked, time_ns);
+    if (ending) {
+        tracked_record(
+            tracked,
+            (struct record){RECORD_HOST_SAMPLE,
+                            .host = {UNKNOWN, UNKNOWN, UNKNOWN,
+                                     json_get_number(ending, "peak_rss_bytes"), UNKNOWN}},
+            NO_PAYLOAD);
+        tracked_record(tracked,
+                       (struct record){RECORD_EXIT, .exit = {json_get_number(ending, "code"),
+                                                             json_get_number(ending, "signal")}},
+                       NO_PAYLOAD);
+    }
+    tracked_record(tracked, (struct record){RECORD_END, .time_ns = time_ns, .end.reason = reason},
+                   NO_PAYLOAD);
+    dumper_on_end(tracked);
+    if (reason != END_EXEC)
+        sampler_forget(tracked->pid);
+    tracked_free(tracked);
+}
+
+static void act_on_process(struct collector *collector, const struct message *message)
+{
+    struct tracked *tracked = tracked_find(collector, message->pid);
+    enum message_type type = message->type;
+
+    if (!tracked && (type == MESSAGE_ATTACHED || type == MESSAGE_WATCHED ||
+                     (type == MESSAGE_FOUND && sampler_follows(message->pid))))
+        tracked = tracked_begin(collector, message->pid, message->time_ns);
+    if (!tracked)
+        return;
+    if (type == MESSAGE_ATTACHED)
+        tracked_attach(tracked, message->ring);
+    else if (type == MESSAGE_WATCHED)
+        on_watched(tracked, message->request);
+    else if (type == MESSAGE_EVENTS)
+        on_events(tracked, message);
+    else if (type == MESSAGE_SAMPLES)
+        on_samples(tracked, &message->batch);
+    else if (type == MESSAGE_GONE)
+        finish(tracked, (enum end_reason)message->reason, message->request, message->time_ns);
+    else if (type == MESSAGE_VANISHED && !tracked->ring && !tracked->is_watched)
+        finish(tracked, END_GONE, NULL, message->time_ns); /* the others get MESSAGE_GONE */
+}
+
+/* The sampler may be a whole interval from noticing. */
+static void finish_the_vanished(struct collector *collector)
+{
+    struct process_status status;
+
+    for (size_t at = collector->processes.count; at-- > 0;) {
+        struct tracked *tracked = collector->processes.items[at];
+        if (!tracked->ring && !tracked->is_watched && !procfs_status(tracked->pid, &status))
+            finish(tracked, END_GONE, NULL, clock_now_ns());
+    }
+}
+
+static void flush_those_due(struct collector *collector)
+{
+    uint64_t now_ns = clock_now_ns();
+
+    VECTOR_EACH(tracked, &collector->processes)
+        if (now_ns - (*tracked)->flushed_ns >= FLUSH_NS)
+            tracked_flush(*tracked);
+}
+
+static void name_host(char *host, size_t size)
+{
+    if (gethostname(host, size - 1) != 0 || !*host)
+        snprintf(host, size, "unknown");
+    for (char *slash = strchr(host, '/'); slash; slash = strchr(slash, '/'))
+        *slash = '_'; /* it becomes part of a folder's name */
+}
+
+void *bookkeeper_run(void *folder)
+{
+    struct collector collector = {.folder = folder};
+
+    name_host(collector.host, sizeof collector.host);
+    for (bool stopping = false; !stopping; flush_those_due(&collector)) {
+        struct message *message = queue_pop(TICK_NS);
+        if (!message)
+            continue;
+        stopping = message->type == MESSAGE_STOP;
+        if (stopping || message->type == MESSAGE_QUERY)
+            finish_the_vanished(&collector);
+        if (message->type == MESSAGE_QUERY)
+            queries_answer(&collector, message->request, message->fd);
+        else if (message->type == MESSAGE_CARDS)
+            observe_cards(&collector);
+        else if (!stopping)
+            act_on_process(&collector, message);
+        message_free(message);
+    }
+    while (collector.processes.count)
+        finish(collector.processes.items[0], END_UNWATCHED, NULL, clock_now_ns());
+    VECTOR_FREE(&collector.processes);
+    symbols_free(&collector.symbols);
+    return NULL;
+}

@@ -1,0 +1,272 @@
+#include "daemon/dumper.h"
+
+#include <signal.h>
+
+#include "dumps/files.h"
+#include "internal/run.h"
+#include "ledger/checkpoint.h"
+#include "recording/format.h"
+#include "recording/reader.h"
+#include "report/text.h"
+#include "util/log.h"
+
+#define MOST_ANNOUNCEMENTS 3
+
+/* Repeats are saved while that has cost under a second, plus a tenth of the run. */
+#define REPEAT_CREDIT_NS SECOND_NS
+#define REPEAT_SHARE 10
+
+struct job collector_job(const struct collector *collector, const struct tracked *except)
+{
+    struct job job = {0};
+
+    VECTOR_EACH(tracked, &collector->processes)
+        if (*tracked != except)
+            *VECTOR_ADD(&job.members) = (struct member){
+                .ledger = &(*tracked)->ledger, .run_folder = collector->folder, .is_running = true};
+    job_sort(&job);
+    return job;
+}
+
+static char *path_of(const struct tracked *tracked, const char *name)
+{
+    return alloc_printf("%s/" DUMPS_FOLDER "/%s", tracked->collector->folder, name);
+}
+
+static struct oom *latest_oom(const struct ledger *ledger)
+{
+    return failures_find(&ledger->failures, ledger->failures.counts.latest_serial);
+}
+
+static void name_in_ledger(struct tracked *tracked, uint64_t oom_serial, const char *name)
+{
+    tracked_record_text(tracked, (struct record){RECORD_DUMP, .dump.oom_serial = oom_serial}, name);
+}
+
+/* The first dump shows how the trouble began and the last how it ended, so others go first. */
+static void enforce_retention(struct tracked *tracked)
+{
+    __auto_type kept = &tracked->dumps.kept;
+    uint64_t most = option_value(OPTION_OOM_MAX_DUMPS), total_bytes = 0;
+
+    VECTOR_EACH(dump, kept)
+        total_bytes += dump->size_bytes;
+    while (kept->count > most ||
+           (kept->count > 2 && total_bytes > option_value(OPTION_OOM_MAX_TOTAL_MB) << 20)) {
+        struct kept_dump *victim = &kept->items[kept->count > 2];
+        AUTO_FREE char *path = path_of(tracked, victim->name);
+
+        folder_remove(path);
+        name_in_ledger(tracked, victim->oom_serial, "");
+        total_bytes -= victim->size_bytes;
+        free(victim->name);
+        VECTOR_REMOVE(kept, victim - kept->items);
+    }
+}
+
+/* Makes the hidden folder that a dump is built in; hosts that share the run folder race for it. */
+static char *claim_name(struct tracked *tracked, const struct oom *oom, char **temporary)
+{
+    const struct ledger *ledger = &tracked->ledger;
+    char stamp[24];
+
+    run_format_time((time_t)(ledger_wall_ns(ledger, ledger->process.now_ns) / SECOND_NS), stamp);
+    for (;;) {
+        char *name = alloc_printf("oom_dump_%s_%d_%s_%u", stamp, tracked->pid,
+                                  dump_backend(ledger, oom), ++tracked->dumps.made);
+        AUTO_FREE char *path = path_of(tracked, name);
+
+        *temporary = alloc_printf("%s/" DUMPS_FOLDER "/.%s", tracked->collector->folder, name);
+        if (!is_folder(path) && !is_folder(*temporary)) {
+            run_make_folders(*temporary); /* if this fails, so does the first file, and says why */
+            return name;
+        }
+        free(*temporary);
+        free(name);
+    }
+}
+
+static int write_whole(const struct tracked *tracked, const char *folder, const char *name,
+                       const struct ledger *ledger, const struct history *history)
+{
+    struct job others = collector_job(tracked->collector, tracked);
+    struct ledger view = *ledger;
+
+    view.process.is_dump = true;
+    int status = dump_write(folder, &(struct dump){name, &view, history, &others});
+    VECTOR_FREE(&others.members);
+    return status;
+}
+
+static void complain(struct tracked *tracked, const char *path, int status)
+{
+    log_error("cannot write the dump %s: %s.", path, strerror(-status));
+    tracked_tell(tracked,
+                 "cannot write the dump %s: %s. Make room there, or choose another folder "
+                 "with -o.",
+                 path, strerror(-status));
+}
+
+/* `oom` is NULL for a process that ended abruptly. Returns whether it was written. */
+static bool make_dump(struct tracked *tracked, const struct oom *oom)
+{
+    AUTO_FREE char *temporary = NULL;
+    uint64_t serial = oom ? oom->facts.serial : 0;
+    char *name = claim_name(tracked, oom, &temporary);
+    AUTO_FREE char *path = path_of(tracked, name);
+
+    name_in_ledger(tracked, serial, name);
+    int status = write_whole(tracked, temporary, name, &tracked->ledger, &tracked->history);
+    if (status == 0 && rename(temporary, path) != 0)
+        status = -errno;
+    if (status != 0) {
+        complain(tracked, path, status);
+        folder_remove(temporary);
+        name_in_ledger(tracked, serial, "");
+        free(name);
+        return false;
+    }
+    *VECTOR_ADD(&tracked->dumps.kept) =
+        (struct kept_dump){name, serial, folder_size(path), tracked->history.events.count};
+    enforce_retention(tracked);
+    return true;
+}
+
+static void announce(struct tracked *tracked, const struct oom *oom, const char *lead)
+{
+    const struct ledger *ledger = &tracked->ledger;
+    AUTO_FREE char *request = report_request(ledger, oom);
+    AUTO_FREE char *path = path_of(tracked, ledger_text(ledger, oom->facts.dump));
+    AUTO_FREE char *word = page_shell_path(path, false);
+
+    if (!option_value(OPTION_QUIET) && oom->facts.dump)
+        tracked_tell(tracked, "%s on %s%s: %s. To read the dump: gpumemprof report %s", lead,
+                     *ledger_label(ledger, "simulated") && DEVICE_IS_GPU(oom->facts.device)
+                         ? "simulated "
+                         : "",
+                     text_device(oom->facts.device).text, request, word);
+}
+
+static void save_repeat(struct tracked *tracked)
+{
+    struct dump_state *dumps = &tracked->dumps;
+    uint64_t began_ns = clock_now_ns();
+
+    if (dumps->repeat_cost_ns >
+        REPEAT_CREDIT_NS + ledger_elapsed_ns(&tracked->ledger, began_ns) / REPEAT_SHARE)
+        return;
+    checkpoint_save(&tracked->ledger, &dumps->repeat);
+    VECTOR_ASSIGN(&dumps->repeat_history.events, &tracked->history.events);
+    dumps->repeat_history.oldest = tracked->history.oldest;
+    dumps->repeat_cost_ns += clock_now_ns() - began_ns;
+}
+
+void dumper_on_oom(struct tracked *tracked)
+{
+    const struct oom *oom = latest_oom(&tracked->ledger);
+
+    tracked->dumps.repeat.count = 0;
+    if (oom->facts.count > 1)
+        save_repeat(tracked);
+    else if (make_dump(tracked, oom) && tracked->dumps.announced++ < MOST_ANNOUNCEMENTS)
+        announce(tracked, oom, "out of memory");
+}
+
+/* Tells a dump's ledger what has been learned since it was taken. */
+static void copy_ending(struct ledger *dump, const struct ledger *live)
+{
+    const struct process *process = &live->process;
+
+    dump->process.exit_code = process->exit_code;
+    dump->process.exit_signal = process->exit_signal;
+    dump->process.end_reason = process->end_reason;
+    dump->process.exception_is_oom = process->exception_is_oom;
+    dump->process.exception_type =
+        catalog_intern(&dump->catalog, ledger_text(live, process->exception_type));
+    dump->process.exception_message =
+        catalog_intern(&dump->catalog, ledger_text(live, process->exception_message));
+    VECTOR_EACH(oom, &dump->failures.ooms) {
+        const struct oom *now = failures_find(&live->failures, oom->facts.serial);
+        bool is_same_occurrence = now && now->facts.time_ns == oom->facts.time_ns;
+
+        oom->facts.outcome = is_same_occurrence ? now->facts.outcome : OUTCOME_CAUGHT;
+        oom->facts.count = now ? now->facts.count : oom->facts.count;
+        oom->facts.dump = now ? catalog_intern(&dump->catalog, ledger_text(live, now->facts.dump))
+                              : oom->facts.dump;
+    }
+}
+
+static uint64_t ending_hash(const struct tracked *tracked, const struct kept_dump *dump)
+{
+    const struct oom *oom = failures_find(&tracked->ledger.failures, dump->oom_serial);
+    const struct process *process = &tracked->ledger.process;
+
+    return hash_mix(hash_mix(hash_mix(1, process->exit_code), process->exit_signal),
+                    oom ? oom->facts.outcome : 0);
+}
+
+static void settle(struct tracked *tracked, struct kept_dump *dump)
+{
+    struct dump_state *dumps = &tracked->dumps;
+    AUTO_FREE char *folder = path_of(tracked, dump->name);
+    AUTO_FREE char *file = alloc_printf("%s/" DUMP_LEDGER, folder), *problem = NULL;
+    bool from_repeat =
+        dumps->repeat.count && dump->oom_serial == tracked->ledger.failures.counts.latest_serial;
+    struct ledger ledger;
+
+    /* A dump that the user has moved away stays as it is. */
+    if (!is_folder(folder) || dump->settled_as == ending_hash(tracked, dump))
+        return;
+    if (from_repeat ? checkpoint_load(&ledger, dumps->repeat.items, dumps->repeat.count)
+                    : segment_read(file, &ledger, &problem) == READ_WHOLE) {
+        copy_ending(&ledger, &tracked->ledger);
+        int status =
+            from_repeat
+                ? write_whole(tracked, folder, dump->name, &ledger, &dumps->repeat_history)
+                : dump_write_ending(folder, &(struct dump){dump->name, &ledger}, dump->event_count);
+        if (status != 0)
+            complain(tracked, folder, status);
+    }
+    if (from_repeat) {
+        dump->event_count = dumps->repeat_history.events.count;
+        dumps->repeat.count = 0;
+    }
+    dump->settled_as = ending_hash(tracked, dump);
+    ledger_free(&ledger);
+}
+
+/* Pools and launchers kill their workers as a matter of course, and Ctrl-C needs no post-mortem. */
+static bool deserves_a_dump(const struct tracked *tracked)
+{
+    const struct ledger *ledger = &tracked->ledger;
+    const struct process *process = &ledger->process;
+
+    return ledger_ended_abruptly(ledger) && process->exit_signal != SIGINT &&
+           process->exit_signal != SIGPIPE &&
+           strcmp(ledger_text(ledger, process->exception_type), "KeyboardInterrupt") != 0 &&
+           (ledger_has_gpu(ledger) || tracked->is_watched ||
+            run_first_pid(ledger_label(ledger, "run")) == tracked->pid);
+}
+
+void dumper_on_end(struct tracked *tracked)
+{
+    const struct oom *oom = latest_oom(&tracked->ledger);
+    bool is_fatal = oom && oom->facts.outcome == OUTCOME_FATAL;
+
+    /* The kernel's kill has no dump yet. A repeat's may have been removed: then settle() fills it.
+     */
+    if (oom && !oom->facts.dump &&
+        (oom->facts.reporter == REPORTER_KERNEL || tracked->dumps.repeat.count))
+        make_dump(tracked, oom);
+    VECTOR_EACH(dump, &tracked->dumps.kept)
+        settle(tracked, dump);
+    if (!is_fatal && tracked->ledger.process.end_reason == END_GONE && deserves_a_dump(tracked))
+        make_dump(tracked, NULL);
+
+    /* The traceback has pushed the first line off the screen. gpumemprof-run has its own summary.
+     */
+    if (is_fatal && !tracked->is_watched && !tracked->dumps.announced_death) {
+        tracked->dumps.announced_death = true;
+        announce(tracked, oom, "the process died out of memory");
+    }
+}

@@ -1,0 +1,140 @@
+#include "daemon/ingest.h"
+
+#include "daemon/dumper.h"
+#include "daemon/observe.h"
+#include "daemon/ring_reader.h"
+#include "internal/run.h"
+#include "sampling/sampler.h"
+
+static void remember(struct tracked *tracked, const struct record *record,
+                     const struct device *device, int64_t change_bytes)
+{
+    *history_add(&tracked->history) = (struct past_event){
+        .time_ns = record->time_ns,
+        .address = record->block.address,
+        .allocated_bytes = device->allocated.total.bytes,
+        .reserved_bytes = device->reserved.total.bytes,
+        .change_bytes = change_bytes,
+        .stack = record->stack,
+        .device = (uint16_t)device->facts.id,
+        .kind = record->kind,
+    };
+}
+
+static void ingest_block(struct tracked *tracked, const struct record *record)
+{
+    const struct device *device = ledger_find_device(&tracked->ledger, record->device);
+    uint64_t before_bytes = device ? device->allocated.total.bytes : 0;
+
+    tracked_record(tracked, *record, NO_PAYLOAD);
+    device = device ?: ledger_find_device(&tracked->ledger, record->device);
+    if (device && device->allocated.total.bytes != before_bytes)
+        remember(tracked, record, device, (int64_t)(device->allocated.total.bytes - before_bytes));
+}
+
+static void ingest_reservation(struct tracked *tracked, const struct record *record)
+{
+    const struct ledger *ledger = &tracked->ledger;
+    VECTOR_OF(uint64_t) before_bytes = {0};
+
+    /* A release doesn't name its device, so see which one changes. */
+    if (record->kind == RECORD_RESERVE && !ledger_find_device(ledger, record->device))
+        tracked_record(tracked,
+                       (struct record){RECORD_DEVICE_MEMORY, .device = record->device,
+                                       .card = {UNKNOWN, UNKNOWN}},
+                       NO_PAYLOAD);
+    VECTOR_EACH(device, &ledger->devices)
+        *VECTOR_ADD(&before_bytes) = device->reserved.total.bytes;
+    tracked_record(tracked, *record, NO_PAYLOAD);
+    for (size_t at = 0; at < before_bytes.count; at++) {
+        const struct device *device = &ledger->devices.items[at];
+        int64_t change_bytes = (int64_t)(device->reserved.total.bytes - before_bytes.items[at]);
+        if (record->kind == RECORD_RESERVE && device->facts.id == record->device)
+            remember(tracked, record, device, (int64_t)record->reservation.size_bytes);
+        else if (change_bytes < 0)
+            remember(tracked, record, device, change_bytes);
+    }
+    VECTOR_FREE(&before_bytes);
+}
+
+static void ingest_failure(struct tracked *tracked, const struct record *record)
+{
+    uint64_t ooms_before = tracked->ledger.failures.counts.ooms;
+
+    /* The job waits for us at the first failure from each stack, so samples now are of that moment.
+     */
+    if (record->failure.error == ERROR_OUT_OF_MEMORY &&
+        !map_get(&tracked->failed_stacks, record->stack + 1ULL)) {
+        map_put(&tracked->failed_stacks, record->stack + 1ULL, 1);
+        observe_host(tracked, record->time_ns);
+        if (DEVICE_IS_GPU(record->device))
+            observe_cards_now(tracked, record->time_ns);
+    }
+    tracked_record(tracked, *record, NO_PAYLOAD);
+    if (tracked->ledger.failures.counts.ooms != ooms_before) {
+        remember(tracked, record, ledger_device(&tracked->ledger, record->device),
+                 (int64_t)record->failure.size_bytes);
+        dumper_on_oom(tracked);
+        tracked_flush(tracked);
+    }
+}
+
+static void ingest_exit(struct tracked *tracked, const struct record *record)
+{
+    observe_host(tracked, record->time_ns);
+    tracked_record(tracked, *record, NO_PAYLOAD);
+    dumper_on_end(tracked);
+    tracked_flush(tracked);
+}
+
+static bool ingest(struct tracked *tracked, struct record record, struct payload payload)
+{
+    if (record.kind == RECORD_ALLOC || record.kind == RECORD_RESERVE ||
+        record.kind == RECORD_FAILURE) {
+        record.stack = translator_stack(&tracked->translator, record.keyed.stack_key);
+        record.keyed.stack_key = 0;
+    }
+    switch (record.kind) {
+    case RECORD_ALLOC:
+    case RECORD_FREE:
+        ingest_block(tracked, &record);
+        return true;
+    case RECORD_RESERVE ... RECORD_POOL:
+        ingest_reservation(tracked, &record);
+        return true;
+    case RECORD_FAILURE:
+        ingest_failure(tracked, &record);
+        return true;
+    case RECORD_EXIT:
+        ingest_exit(tracked, &record);
+        return true;
+    case RECORD_DEVICE ... RECORD_EXCEPTION:
+        tracked_record(tracked, record, payload);
+        if (record.kind == RECORD_IDENTITY)
+            sampler_follow(tracked->pid, ledger_label(&tracked->ledger, "run"), true);
+        return true;
+    default:
+        return record.kind >= RECORD_DEFINE_MODULE &&
+               translator_define(&tracked->translator, &record, payload);
+    }
+}
+
+uint64_t ingest_batch(struct tracked *tracked, const byte_vector *batch, uint64_t time_ns)
+{
+    uint64_t malformed = 0, start_ns = tracked->ledger.process.start_ns;
+
+    for (size_t at = 0; at < batch->count;) {
+        const struct batch_entry *entry = (const void *)(batch->items + at);
+        struct record record = entry->record;
+
+        /* Threads read the clock just before they take their turn, so times may cross a little. */
+        uint64_t earliest_ns = tracked->job_time_ns > start_ns ? tracked->job_time_ns : start_ns;
+        record.time_ns = record.time_ns > time_ns ? time_ns : record.time_ns;
+        record.time_ns = tracked->job_time_ns =
+            record.time_ns < earliest_ns ? earliest_ns : record.time_ns;
+        record.stack = 0;
+        malformed += !ingest(tracked, record, batch_payload(entry));
+        at += batch_entry_size(entry->payload_bytes);
+    }
+    return malformed;
+}

@@ -1,0 +1,7 @@
+/* ingest.h: checks what a job sent and books it. */
+#pragma once
+
+#include "daemon/tracked.h"
+
+/* `batch` came from the process's ring, by `time_ns`. Returns how many records were malformed. */
+uint64_t ingest_batch(struct tracked *tracked, const byte_vector *batch, uint64_t time_ns);

@@ -1,0 +1,74 @@
+/* gpumemprof-collector: one for each run folder and host. The preload and gpumemprof-run start it,
+ * with the bound socket as descriptor 3; see launch.h. */
+#include <pthread.h>
+
+#include "daemon/bookkeeper.h"
+#include "daemon/intake.h"
+#include "internal/launch.h"
+#include "sampling/sampler.h"
+#include "util/log.h"
+
+static void log_into(const char *folder)
+{
+    AUTO_FREE char *path = alloc_printf("%s/collector.log", folder);
+    int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+
+    if (fd >= 0) {
+        dup2(fd, STDERR_FILENO);
+        close(fd);
+    }
+}
+
+/* We inherit the job's dispositions and limits, and get whatever is sent to all of its processes.
+ */
+static void shed_the_jobs_settings(void)
+{
+    static const int ignored[] = {SIGINT,  SIGHUP,  SIGPIPE, SIGXFSZ,
+                                  SIGUSR1, SIGUSR2, SIGQUIT, SIGALRM};
+    struct rlimit files;
+    sigset_t none;
+
+    for (size_t i = 0; i < COUNT_OF(ignored); i++)
+        signal(ignored[i], SIG_IGN);
+    sigemptyset(&none);
+    pthread_sigmask(SIG_SETMASK, &none, NULL);
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    int is_listening = 0;
+    pthread_t bookkeeper;
+
+    getsockopt(COLLECTOR_LISTEN_FD, SOL_SOCKET, SO_ACCEPTCONN, &is_listening,
+               &(socklen_t){sizeof(int)});
+    if (argc != 3 || strcmp(argv[1], "--listening") != 0 || !is_listening) {
+        bool wants_help =
+            argc == 2 && (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0);
+        fputs(COLLECTOR_PROGRAM
+              " starts by itself when a job first allocates.\n"
+              "Run the job with gpumemprof-run, or under LD_PRELOAD=" PRELOAD_LIBRARY ".\n",
+              wants_help ? stdout : stderr);
+        return wants_help ? 0 : 2;
+    }
+
+    AUTO_FREE char *folder = realpath(argv[2], NULL);
+    if (!folder || chdir("/") != 0)
+        return 1;
+    log_into(folder);
+    shed_the_jobs_settings();
+
+    /* Listening again makes the socket's credentials ours, so that clients learn our pid. */
+    listen(COLLECTOR_LISTEN_FD, SOMAXCONN);
+    int error = pthread_create(&bookkeeper, NULL, bookkeeper_run, folder) ?: sampler_start();
+    if (error) {
+        log_error("cannot start a thread: %s. Raise `ulimit -u`.", strerror(error));
+        return 1;
+    }
+    intake_run(COLLECTOR_LISTEN_FD);
+    pthread_join(bookkeeper, NULL);
+    _exit(0); /* without waiting for the sampler, which a driver may keep for long */
+}

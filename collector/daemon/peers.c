@@ -1,0 +1,151 @@
+#include "daemon/peers.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "daemon/queue.h"
+#include "sampling/procfs.h"
+
+#define PIDFD_OPEN 434 /* the same number everywhere; old headers lack it */
+
+struct peer {
+    int pid, pid_fd;
+    struct ring_reader reader;
+    bool is_watched;
+    cJSON *ending;
+};
+
+static VECTOR_OF(struct peer) peers;
+
+static struct peer *find(int pid)
+{
+    VECTOR_EACH(peer, &peers)
+        if (peer->pid == pid)
+            return peer;
+    return NULL;
+}
+
+static bool is_dead(const struct peer *peer)
+{
+    struct process_status status;
+
+    if (peer->pid_fd >= 0)
+        return poll(&(struct pollfd){.fd = peer->pid_fd, .events = POLLIN}, 1, 0) > 0;
+    return !procfs_status(peer->pid, &status); /* before Linux 5.3 */
+}
+
+static uint64_t drain(struct peer *peer, bool writers_are_gone)
+{
+    struct message message = {.type = MESSAGE_EVENTS, .pid = peer->pid};
+    uint64_t before = peer->reader.tail;
+
+    if (!peer->reader.ring)
+        return 0;
+    message.lost = ring_reader_drain(&peer->reader, writers_are_gone, &message.batch);
+    message.position = peer->reader.tail;
+    if (message.position != before || message.lost)
+        queue_push(&message);
+    return message.position - before;
+}
+
+static void end_image(struct peer *peer, enum end_reason reason)
+{
+    drain(peer, reason != END_UNWATCHED);
+    queue_push(&(struct message){
+        .type = MESSAGE_GONE, .pid = peer->pid, .reason = reason, .request = peer->ending});
+    peer->reader.ring = NULL;
+    peer->ending = NULL;
+}
+
+static void forget(struct peer *peer, enum end_reason reason)
+{
+    end_image(peer, reason);
+    if (peer->pid_fd >= 0)
+        close(peer->pid_fd);
+    VECTOR_REMOVE(&peers, peer - peers.items);
+}
+
+static struct peer *find_or_add(int pid)
+{
+    struct peer *peer = find(pid);
+
+    if (peer && !peer->is_watched && is_dead(peer)) /* its pid has been reused already */
+        forget(peer, END_GONE);
+    else if (peer)
+        return peer;
+    peer = VECTOR_ADD(&peers);
+    peer->pid = pid;
+    peer->pid_fd = (int)syscall(PIDFD_OPEN, pid, 0);
+    return peer;
+}
+
+int peers_attach(int pid, int fd)
+{
+    struct ring_reader reader;
+    int status = ring_reader_open(&reader, fd);
+
+    if (status != 0)
+        return status;
+    struct peer *peer = find_or_add(pid);
+    if (peer->reader.ring)
+        end_image(peer, END_EXEC);
+    peer->reader = reader;
+    queue_push(&(struct message){.type = MESSAGE_ATTACHED, .pid = pid, .ring = reader.ring});
+    return 0;
+}
+
+void peers_watch(int pid, cJSON *request)
+{
+    find_or_add(pid)->is_watched = true;
+    queue_push(&(struct message){.type = MESSAGE_WATCHED, .pid = pid, .request = request});
+}
+
+void peers_release(int pid, cJSON *request)
+{
+    struct peer *peer = find(pid);
+
+    if (!peer || !peer->is_watched) {
+        cJSON_Delete(request);
+        return;
+    }
+    peer->is_watched = false;
+    peer->ending = request;
+    if (request)
+        forget(peer, END_GONE);
+}
+
+uint64_t peers_drain(bool urgent)
+{
+    uint64_t most_slots = 0;
+
+    /* Backwards, since forgetting moves the later ones. */
+    for (size_t at = peers.count; at-- > 0 && (urgent || !queue_is_full());) {
+        struct peer *peer = &peers.items[at];
+        uint64_t slots = drain(peer, false);
+
+        most_slots = slots > most_slots ? slots : most_slots;
+        if ((urgent || !slots) && !peer->is_watched && is_dead(peer))
+            forget(peer, END_GONE);
+    }
+    return most_slots;
+}
+
+bool peers_reached(int pid, uint64_t position)
+{
+    const struct peer *peer = find(pid);
+    return !peer || !peer->reader.ring || peer->reader.tail >= position;
+}
+
+size_t peers_count(void)
+{
+    return peers.count;
+}
+
+void peers_abandon(void)
+{
+    while (peers.count)
+        forget(peers.items, is_dead(peers.items) ? END_GONE : END_UNWATCHED);
+    VECTOR_FREE(&peers);
+}

@@ -1,0 +1,115 @@
+#include "daemon/ring_reader.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+void batch_add(byte_vector *batch, const struct record *record, struct payload payload)
+{
+    struct batch_entry *entry = (void *)VECTOR_EXTEND(batch, batch_entry_size(payload.size));
+
+    *entry = (struct batch_entry){*record, payload.size};
+    memcpy(entry + 1, payload.data, payload.size);
+}
+
+int ring_reader_open(struct ring_reader *reader, int fd)
+{
+    struct stat status;
+    int seals = fcntl(fd, F_GET_SEALS);
+
+    /* Unsealed, the job could shrink it under us, and we would die of SIGBUS. */
+    if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(fd, &status) != 0 ||
+        status.st_size != sizeof(struct ring))
+        return -EINVAL;
+    struct ring *ring = mmap(NULL, sizeof *ring, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (ring == MAP_FAILED)
+        return -errno;
+    if (ring->magic != RING_MAGIC || ring->version != RING_VERSION ||
+        ring->slot_count != RING_SLOTS) {
+        ring_unmap(ring);
+        return -EPROTO;
+    }
+    *reader = (struct ring_reader){.ring = ring};
+    return 0;
+}
+
+void ring_unmap(struct ring *ring)
+{
+    if (ring)
+        munmap(ring, sizeof *ring);
+}
+
+/* Pairs with the release in ring_commit(). */
+static bool is_written(struct ring *ring, uint64_t position)
+{
+    return atomic_load_explicit(&ring_slot_at(ring, position)->stamp, memory_order_acquire) ==
+           ring_stamp(position);
+}
+
+/* Returns the slots that the record takes, or 0 if it is malformed. */
+static uint32_t copy_record(struct ring *ring, uint64_t position, byte_vector *batch)
+{
+    const struct ring_slot *first = ring_slot_at(ring, position);
+    uint32_t payload_bytes = *(const volatile uint32_t *)&first->payload_bytes;
+
+    if (payload_bytes > RECORD_MAX_PAYLOAD)
+        return 0;
+    size_t size = batch_entry_size(payload_bytes);
+    VECTOR_RESERVE(batch, batch->count + size + sizeof first->bytes);
+    struct batch_entry *entry = (void *)(batch->items + batch->count);
+    char *payload = (char *)(entry + 1);
+    uint32_t slots = ring_slots_for(payload_bytes);
+
+    *entry = (struct batch_entry){first->record, payload_bytes};
+    for (uint32_t at = 1; at < slots; at++) {
+        const struct ring_slot *slot = ring_slot_at(ring, position + at);
+        if (!is_written(ring, position + at) || slot->payload_bytes != RING_CONTINUATION)
+            return 0;
+        memcpy(payload + (at - 1) * sizeof slot->bytes, slot->bytes, sizeof slot->bytes);
+    }
+    payload[payload_bytes] = 0;
+    batch->count += size;
+    return slots;
+}
+
+uint64_t ring_reader_drain(struct ring_reader *reader, bool writers_are_gone, byte_vector *batch)
+{
+    struct ring *ring = reader->ring;
+    uint64_t start = reader->tail, lost = 0;
+    /* While writers live, leave `head` alone: reading it would take their cache line. */
+    uint64_t claimed = writers_are_gone ? atomic_load(&ring->head) - start : 0;
+    bool in_gap = false;
+
+    while (reader->tail - start < RING_SLOTS) {
+        bool written = is_written(ring, reader->tail);
+        if (!written && reader->tail - start >= claimed)
+            break;
+        uint32_t slots = written ? copy_record(ring, reader->tail, batch) : 0;
+        lost += !slots && !in_gap;
+        in_gap = !slots;
+        reader->tail += slots ?: 1;
+    }
+    if (reader->tail != start) /* pairs with the acquire in ring_claim() */
+        atomic_store_explicit(&ring->tail, reader->tail, memory_order_release);
+
+    uint64_t job_losses = atomic_load_explicit(&ring->lost_events, memory_order_relaxed);
+    if (job_losses > reader->job_losses) {
+        lost += job_losses - reader->job_losses;
+        reader->job_losses = job_losses;
+    }
+    return lost;
+}
+
+void ring_post_mail(struct ring *ring, const char *line)
+{
+    uint64_t written = atomic_load(&ring->mail_written),
+             unread = written - atomic_load(&ring->mail_read);
+    size_t size = strlen(line);
+
+    if (unread > RING_MAILBOX_BYTES || size > RING_MAILBOX_BYTES - unread)
+        return;
+    for (size_t at = 0; at < size; at++)
+        ring->mailbox[(written + at) % RING_MAILBOX_BYTES] = line[at];
+    atomic_store(&ring->mail_written, written + size);
+}

@@ -1,0 +1,140 @@
+#include "daemon/tracked.h"
+
+#include <stdarg.h>
+
+#include "daemon/ring_reader.h"
+#include "internal/run.h"
+#include "sampling/procfs.h"
+#include "util/log.h"
+#include "util/text.h"
+
+#define MOST_NAMESAKES 100000
+
+void tracked_tell(struct tracked *tracked, const char *format, ...)
+{
+    char text[2048], safe[2 * sizeof text];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    text_escape(safe, sizeof safe, text, ESCAPE_CONTROLS);
+    AUTO_FREE char *line = alloc_printf("gpumemprof: %s\n", safe);
+    if (tracked->ring)
+        ring_post_mail(tracked->ring, line);
+}
+
+void tracked_flush(struct tracked *tracked)
+{
+    int status = recorder_flush(&tracked->recorder, &tracked->ledger);
+
+    tracked->flushed_ns = clock_now_ns();
+    if (status == 0 || tracked->told_of_disk)
+        return;
+    tracked->told_of_disk = true;
+    log_error("cannot write to %s: %s.", tracked->recorder.folder, strerror(-status));
+    tracked_tell(tracked,
+                 "cannot write to %s: %s. Make room there, or choose another folder with -o.",
+                 tracked->recorder.folder, strerror(-status));
+}
+
+void tracked_record(struct tracked *tracked, struct record record, struct payload payload)
+{
+    record.time_ns = record.time_ns ? record.time_ns - record.time_ns % TIME_UNIT_NS
+                                    : tracked->ledger.process.now_ns;
+    ledger_apply(&tracked->ledger, &record, payload);
+    recorder_add(&tracked->recorder, &record, payload);
+    if (recorder_is_full(&tracked->recorder))
+        tracked_flush(tracked);
+}
+
+void tracked_record_text(struct tracked *tracked, struct record record, const char *text)
+{
+    tracked_record(tracked, record, (struct payload){text, (uint32_t)strlen(text)});
+}
+
+static void record_definition(void *tracked, const struct record *record, struct payload payload)
+{
+    tracked_record(tracked, *record, payload);
+}
+
+/* A pid comes again after exec, in another container, or in a later run in the same folder. */
+static char *make_recording_folder(const struct collector *collector, int pid)
+{
+    for (unsigned number = 1;; number++) {
+        char *folder = alloc_printf("%s/" RECORDINGS_FOLDER "/%s-%d-%u", collector->folder,
+                                    collector->host, pid, number);
+        if (mkdir(folder, 0777) == 0 || errno != EEXIST || number == MOST_NAMESAKES)
+            return folder;
+        free(folder);
+    }
+}
+
+static void record_process(struct tracked *tracked, uint64_t time_ns)
+{
+    struct process_status status = {0};
+    uint64_t wall_ns = clock_read_ns(CLOCK_REALTIME) - (clock_now_ns() - time_ns);
+
+    procfs_status(tracked->pid, &status);
+    tracked_record_text(
+        tracked,
+        (struct record){RECORD_PROCESS, .time_ns = time_ns,
+                        .process = {(uint64_t)tracked->pid, (uint64_t)status.parent_pid ?: UNKNOWN,
+                                    wall_ns, tracked->ring != NULL}},
+        tracked->collector->host);
+}
+
+struct tracked *tracked_begin(struct collector *collector, int pid, uint64_t time_ns)
+{
+    struct tracked *tracked = alloc_zeroed(1, sizeof *tracked);
+
+    tracked->collector = collector;
+    tracked->pid = pid;
+    tracked->history.capacity = option_value(OPTION_OOM_BUFFER_SIZE);
+    tracked->translator = (struct translator){&tracked->ledger, &tracked->ledger.catalog,
+                                              &collector->symbols, record_definition, tracked};
+    ledger_init(&tracked->ledger);
+    recorder_init(&tracked->recorder, make_recording_folder(collector, pid),
+                  option_value(OPTION_MAX_SIZE));
+    record_process(tracked, time_ns);
+    tracked_flush(tracked);
+    return *VECTOR_ADD(&collector->processes) = tracked;
+}
+
+struct tracked *tracked_find(const struct collector *collector, int pid)
+{
+    VECTOR_EACH(tracked, &collector->processes)
+        if ((*tracked)->pid == pid)
+            return *tracked;
+    return NULL;
+}
+
+void tracked_attach(struct tracked *tracked, struct ring *ring)
+{
+    tracked->ring = ring;
+    tracked->told_of_disk = false; /* it can hear us now */
+    record_process(tracked, tracked->ledger.process.now_ns);
+}
+
+void tracked_free(struct tracked *tracked)
+{
+    struct collector *collector = tracked->collector;
+
+    tracked_flush(tracked);
+    for (size_t at = collector->processes.count; at-- > 0;)
+        if (collector->processes.items[at] == tracked)
+            VECTOR_REMOVE(&collector->processes, at);
+    ring_unmap(tracked->ring);
+    ledger_free(&tracked->ledger);
+    translator_free(&tracked->translator);
+    recorder_free(&tracked->recorder);
+    map_free(&tracked->failed_stacks);
+    map_free(&tracked->card_hashes);
+    VECTOR_FREE(&tracked->history.events);
+    VECTOR_EACH(dump, &tracked->dumps.kept)
+        free(dump->name);
+    VECTOR_FREE(&tracked->dumps.kept);
+    VECTOR_FREE(&tracked->dumps.repeat);
+    VECTOR_FREE(&tracked->dumps.repeat_history.events);
+    free(tracked);
+}

@@ -1,0 +1,66 @@
+/* tracked.h: one process image in the collector: its ledger, its recording and its dumps.
+ * For the bookkeeper only. */
+#pragma once
+
+#include "daemon/translator.h"
+#include "dumps/history.h"
+#include "internal/ring.h"
+#include "recording/writer.h"
+
+/* What all of a collector's processes share. */
+struct collector {
+    char *folder;
+    char host[256];
+    struct symbols symbols;
+    VECTOR_OF(struct tracked *) processes;
+};
+
+struct kept_dump {
+    char *name;
+    uint64_t oom_serial, size_bytes, event_count;
+    uint64_t settled_as; /* a hash of the ending that it tells of */
+};
+
+struct dump_state {
+    VECTOR_OF(struct kept_dump) kept; /* oldest first */
+    unsigned made, announced;
+    bool announced_death;
+
+    /* The latest OOM, if it was a repeat. It replaces its site's dump when the process ends. */
+    byte_vector repeat;
+    struct history repeat_history;
+    uint64_t repeat_cost_ns;
+};
+
+struct tracked {
+    struct collector *collector;
+    int pid;
+    struct ring *ring; /* NULL while it is only sampled */
+    bool is_watched;
+    struct ledger ledger;
+    struct translator translator;
+    struct recorder recorder;
+    uint64_t flushed_ns, job_time_ns;
+    bool told_of_disk;
+    struct map failed_stacks, card_hashes;
+    struct history history;
+    struct dump_state dumps;
+};
+
+/* Adds it to the collector. `time_ns` is when it was first seen. */
+struct tracked *tracked_begin(struct collector *collector, int pid, uint64_t time_ns);
+struct tracked *tracked_find(const struct collector *collector, int pid);
+void tracked_attach(struct tracked *tracked, struct ring *ring);
+
+/* Applies and records one of the collector's own. A time of 0 means the ledger's present. */
+void tracked_record(struct tracked *tracked, struct record record, struct payload payload);
+void tracked_record_text(struct tracked *tracked, struct record record, const char *text);
+
+/* Has the job print a line, the next time that it waits for us. */
+void tracked_tell(struct tracked *tracked, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+void tracked_flush(struct tracked *tracked);
+
+/* Flushes it, removes it from the collector and frees it. */
+void tracked_free(struct tracked *tracked);

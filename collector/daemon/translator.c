@@ -1,0 +1,251 @@
+#include "daemon/translator.h"
+
+#include "internal/hash.h"
+#include "symbols/blame.h"
+#include "util/text.h"
+
+#define MOST_STACKS 262144
+#define MOST_SPANS (4 * MOST_STACKS)
+#define MOST_STACK_FRAMES (RECORD_MAX_PAYLOAD / sizeof(uint32_t))
+#define MOST_NAME_BYTES 1024
+
+struct span {
+    uint64_t key;
+    uint32_t first, count : 31, truncated : 1;
+};
+
+typedef VECTOR_OF(uint32_t) id_list;
+
+void translator_free(struct translator *translator)
+{
+    VECTOR_FREE(&translator->modules);
+    VECTOR_FREE(&translator->pool);
+    map_free(&translator->spans);
+    map_free(&translator->stack_keys);
+    map_free(&translator->known);
+    free(translator->packages);
+}
+
+static uint32_t string_id(struct translator *translator, const char *text)
+{
+    AUTO_FREE char *copy = must_succeed(strndup(text ? text : "", MOST_NAME_BYTES));
+
+    if (*copy && !catalog_find(translator->catalog, copy))
+        translator->emit(translator->context, &(struct record){.kind = RECORD_STRING},
+                         (struct payload){copy, (uint32_t)strlen(copy)});
+    return catalog_find(translator->catalog, copy);
+}
+
+static uint32_t source_id(struct translator *translator, const char *file, uint64_t line)
+{
+    AUTO_FREE char *path =
+        *file == '/' ? alloc_printf("%s", file)
+                     : alloc_printf("%s/%s", ledger_label(translator->ledger, "cwd"), file);
+    AUTO_FREE char *source = blame_source_line(path, line);
+
+    return string_id(translator, source);
+}
+
+/* `record` has the frame's line, origin, module and offset. */
+static uint32_t frame_id(struct translator *translator, struct record record, const char *file,
+                         const char *function)
+{
+    record.kind = RECORD_FRAME;
+    record.frame.file = string_id(translator, file);
+    record.frame.function = string_id(translator, function);
+
+    uint64_t key = hash_bytes(RECORD_FRAME, record.words, sizeof record.words);
+    uint32_t id = (uint32_t)map_get(&translator->known, key);
+    if (id)
+        return id;
+    if (*file && (record.frame.origin == ORIGIN_USER || !record.frame.module))
+        record.frame.source = source_id(translator, file, record.frame.line);
+    id = (uint32_t)translator->catalog->frames.count;
+    map_put(&translator->known, key, id);
+    translator->emit(translator->context, &record, NO_PAYLOAD);
+    return id;
+}
+
+static void add_span(struct translator *translator, uint64_t key, const uint32_t *ids, size_t count,
+                     bool truncated)
+{
+    if (!key)
+        return;
+    *MAP_INSERT(&translator->spans, struct span, key) =
+        (struct span){key, (uint32_t)translator->pool.count, (uint32_t)count, truncated};
+    VECTOR_APPEND(&translator->pool, ids, count);
+}
+
+/* Appends the span's frames. Returns whether any are missing. */
+static bool expand(const struct translator *translator, uint64_t key, id_list *frames)
+{
+    const struct span *span = MAP_FIND(&translator->spans, struct span, key);
+
+    if (!span || frames->count + span->count > MOST_STACK_FRAMES)
+        return span != NULL;
+    VECTOR_APPEND(frames, translator->pool.items + span->first, span->count);
+    return span->truncated;
+}
+
+static void define_python_frame(struct translator *translator, const struct record *record,
+                                struct payload payload)
+{
+    const char *file = payload_text(payload, 0);
+    struct record frame = {.frame = {.line = record->definition.line,
+                                     .origin = blame_python_origin(file, translator->packages)}};
+    uint32_t id = frame_id(translator, frame, file, payload_text(payload, 1));
+
+    add_span(translator, record->definition.key, &id, 1, false);
+}
+
+static void define_python_stack(struct translator *translator, const struct record *record,
+                                struct payload payload)
+{
+    bool truncated = record->flags & FLAG_TRUNCATED;
+    id_list frames = {0};
+    uint64_t key;
+
+    for (size_t at = 0; at + sizeof key <= payload.size; at += sizeof key) {
+        memcpy(&key, payload.data + at, sizeof key);
+        truncated |= expand(translator, key, &frames);
+    }
+    add_span(translator, record->definition.key, frames.items, frames.count, truncated);
+    VECTOR_FREE(&frames);
+}
+
+static void define_module(struct translator *translator, const struct record *record,
+                          const char *path)
+{
+    const char *in_torch = strstr(path, "/torch/lib/libc10");
+
+    /* A library that was unloaded may have lain here. */
+    for (size_t at = translator->modules.count; at-- > 0;)
+        if (translator->modules.items[at].start < record->module.end &&
+            record->module.start <= translator->modules.items[at].end)
+            VECTOR_REMOVE(&translator->modules, at);
+    struct module module = {record->module.start, record->module.end - 1, record->module.bias,
+                            string_id(translator, path),
+                            record->module.is_ours ? NULL
+                                                   : symbols_open(translator->symbols, path)};
+    *VECTOR_ADD(&translator->modules) = module;
+    if (in_torch && !translator->packages)
+        translator->packages = must_succeed(strndup(path, (size_t)(in_torch - path)));
+}
+
+static void define_place(struct translator *translator, uint64_t key, const struct module *module,
+                         uint64_t offset)
+{
+    AUTO_FREE char *path = alloc_printf("%s", catalog_text(translator->catalog, module->path));
+    location_list locations = {0};
+    id_list frames = {0};
+
+    symbols_locate(module->file, offset - 1, &locations); /* the call, not what follows it */
+    VECTOR_EACH(location, &locations) {
+        const char *file = location->file ?: "", *function = location->function ?: "";
+        struct record frame = {.frame = {.module = module->path,
+                                         .line = location->line,
+                                         .offset = offset,
+                                         .origin = blame_native_origin(path, file, function)}};
+        uint32_t id = frame_id(translator, frame, file, function);
+        *VECTOR_ADD(&frames) = id;
+    }
+    add_span(translator, key, frames.items, frames.count, false);
+    location_list_free(&locations);
+    VECTOR_FREE(&frames);
+}
+
+/* Generated code, which is in no module, is left out. */
+static void expand_address(struct translator *translator, uint64_t address, id_list *frames)
+{
+    VECTOR_EACH(module, &translator->modules) {
+        if (address < module->start || address > module->end || !module->file)
+            continue;
+        uint64_t key = hash_mix(hash_mix(0, (uintptr_t)module->file), address - module->bias);
+        if (!MAP_FIND(&translator->spans, struct span, key))
+            define_place(translator, key, module, address - module->bias);
+        expand(translator, key, frames);
+        return;
+    }
+}
+
+static uint32_t stack_id(struct translator *translator, struct record record, const id_list *frames,
+                         const char *given_op)
+{
+    struct payload payload = {frames->count ? (const char *)frames->items : "",
+                              (uint32_t)(frames->count * sizeof(uint32_t))};
+    uint64_t key = hash_bytes(hash_text(record.flags, given_op), payload.data, payload.size);
+    uint32_t id = (uint32_t)map_get(&translator->known, key);
+    struct blame blame;
+
+    if (id)
+        return id;
+    blame_stack(translator->catalog, frames->items, frames->count, given_op, &blame);
+    record.flags |= blame.in_pytorch_allocator ? FLAG_FOR_CACHE : 0;
+    record.stack_of.site = blame.site;
+    record.stack_of.op = string_id(translator, blame.op);
+    record.stack_of.owner = string_id(translator, blame.owner);
+    id = (uint32_t)translator->catalog->stacks.count;
+    map_put(&translator->known, key, id);
+    translator->emit(translator->context, &record, payload);
+    return id;
+}
+
+static bool define_stack(struct translator *translator, const struct record *record,
+                         struct payload payload)
+{
+    struct record stack = {RECORD_STACK, record->flags & FLAG_TRUNCATED};
+    uint64_t address_count = record->definition.native_count, address;
+    id_list frames = {0};
+
+    if (address_count > payload.size / sizeof address)
+        return false;
+    for (size_t at = 0; at < address_count; at++) {
+        memcpy(&address, payload.data + at * sizeof address, sizeof address);
+        expand_address(translator, address, &frames);
+    }
+    size_t native_count = frames.count;
+    if (expand(translator, record->definition.python_key, &frames))
+        stack.flags |= FLAG_TRUNCATED;
+    stack.stack_of.python_count = frames.count - native_count;
+    map_put(&translator->stack_keys, record->definition.key,
+            stack_id(translator, stack, &frames, payload.data + address_count * sizeof address));
+    VECTOR_FREE(&frames);
+    return true;
+}
+
+static bool is_full(struct translator *translator)
+{
+    static const char notice[] =
+        "The job has more distinct stacks than a recording holds, so blocks "
+        "from the later ones are listed under (no stack).";
+
+    if (translator->stack_keys.count < MOST_STACKS && translator->spans.count < MOST_SPANS)
+        return false;
+    if (!catalog_find(translator->catalog, notice))
+        translator->emit(translator->context, &(struct record){.kind = RECORD_NOTICE},
+                         (struct payload){notice, sizeof notice});
+    return true;
+}
+
+bool translator_define(struct translator *translator, const struct record *record,
+                       struct payload payload)
+{
+    if (record->kind == RECORD_DEFINE_MODULE) {
+        define_module(translator, record, payload.data);
+        return true;
+    }
+    if (record->kind > RECORD_DEFINE_STACK || !record->definition.key)
+        return false;
+    if (is_full(translator))
+        return true;
+    /* After dlclose, a native stack's key may mean other code. Python keys are content. */
+    if (record->kind == RECORD_DEFINE_STACK)
+        return define_stack(translator, record, payload);
+    if (MAP_FIND(&translator->spans, struct span, record->definition.key))
+        return true;
+    if (record->kind == RECORD_DEFINE_PYTHON_FRAME)
+        define_python_frame(translator, record, payload);
+    else
+        define_python_stack(translator, record, payload);
+    return true;
+}

@@ -1,0 +1,41 @@
+/* translator.h: turns the definitions in one process's ring into the ledger's strings, frames and
+ * stacks. This is where addresses get their names and lines get their text, once each, so that a
+ * recording needs no other file. */
+#pragma once
+
+#include "ledger/ledger.h"
+#include "recording/codec.h"
+#include "symbols/symbols.h"
+
+struct module {
+    uint64_t start, end, bias; /* `end` is its last byte */
+    uint32_t path;             /* string */
+    struct symbol_file *file;  /* NULL for our own library, whose frames are left out */
+};
+
+struct translator {
+    const struct ledger *ledger;
+    const struct catalog *catalog; /* the ledger's */
+    struct symbols *symbols;
+    record_visitor *emit; /* must apply the record to `catalog` before it returns */
+    void *context;
+
+    VECTOR_OF(struct module) modules;
+    char *packages;           /* the folder that holds PyTorch */
+    struct map spans;         /* a Python key, or a place in a module -> its frames */
+    VECTOR_OF(uint32_t) pool; /* the spans' frame ids */
+    struct map stack_keys;    /* the job's key -> stack id */
+    struct map known;         /* a hash of a frame's or stack's content -> its id */
+};
+
+/* Takes any RECORD_DEFINE_*. False if it is malformed. */
+bool translator_define(struct translator *translator, const struct record *record,
+                       struct payload payload);
+
+/* 0 for a key that was never defined. */
+static inline uint32_t translator_stack(const struct translator *translator, uint64_t key)
+{
+    return (uint32_t)map_get(&translator->stack_keys, key);
+}
+
+void translator_free(struct translator *translator);

@@ -1,0 +1,229 @@
+#include "dumps/files.h"
+
+#include <ctype.h>
+#include <sys/utsname.h>
+#include <time.h>
+
+#include "recording/format.h"
+#include "recording/writer.h"
+#include "report/json.h"
+#include "report/text.h"
+
+#define DUMP_SCHEMA_VERSION 1
+
+struct context {
+    const struct dump *dump;
+    struct member member;
+    uint64_t event_count;
+};
+
+static const struct oom *own_oom(const struct context *context)
+{
+    return context->dump->ledger->process.dump ? NULL : member_main_oom(&context->member);
+}
+
+static void add_reason_and_backend(cJSON *out, const struct context *context)
+{
+    const struct oom *oom = own_oom(context);
+
+    json_text(out, "reason", oom ? "out_of_memory" : "ended_abruptly");
+    json_text(out, "backend", dump_backend(context->dump->ledger, oom));
+    json_bool(out, "simulated", *ledger_label(context->dump->ledger, "simulated"));
+}
+
+const char *dump_backend(const struct ledger *ledger, const struct oom *oom)
+{
+    uint64_t device = oom                     ? oom->facts.device
+                      : ledger->devices.count ? ledger->devices.items[0].facts.id
+                                              : 0;
+    return DEVICE_KIND(device) == DEVICE_CUDA  ? "cuda"
+           : DEVICE_KIND(device) == DEVICE_HIP ? "rocm"
+                                               : "cpu";
+}
+
+static void write_ledger(FILE *out, const void *context)
+{
+    segment_begin(out, 1, ((const struct context *)context)->dump->ledger);
+}
+
+static void write_report(FILE *out, const void *context)
+{
+    struct member member = ((const struct context *)context)->member;
+    struct page page = page_for_file(out);
+
+    report_text(&page, &(struct job){.members = {&member, 1, 1}});
+}
+
+static void write_metadata(FILE *out, const void *argument)
+{
+    const struct context *context = argument;
+    const struct ledger *ledger = context->dump->ledger;
+    const struct oom *oom = own_oom(context);
+    bool died_of_it = !oom || oom->facts.outcome == OUTCOME_FATAL;
+    AUTO_FREE char *request = oom ? report_request(ledger, oom) : NULL;
+    cJSON *root = json_object(NULL, NULL);
+
+    add_reason_and_backend(root, context);
+    json_text(root, "exception_type",
+              died_of_it ? ledger_text(ledger, ledger->process.exception_type) : NULL);
+    json_text(root, "exception_message",
+              died_of_it ? ledger_text(ledger, ledger->process.exception_message) : NULL);
+    json_text(root, "context", request);
+    json_text(root, "outcome", oom ? report_outcome_name(oom) : NULL);
+    json_number(root, "requested_bytes", oom ? oom->facts.requested_bytes : UNKNOWN);
+    json_number(root, "captured_event_count", context->event_count);
+    json_object(root, "custom_metadata");
+    json_print(out, root);
+}
+
+static void write_blocks(FILE *out, const void *context)
+{
+    json_print(out, report_json_blocks(((const struct context *)context)->dump->ledger));
+}
+
+static const char *event_type(const struct past_event *event)
+{
+    if (event->kind == RECORD_FAILURE)
+        return "error";
+    return event->kind == RECORD_ALLOC || event->kind == RECORD_RESERVE ? "allocation"
+                                                                        : "deallocation";
+}
+
+static void write_events(FILE *out, const void *context)
+{
+    const struct dump *dump = ((const struct context *)context)->dump;
+    const struct ledger *ledger = dump->ledger;
+    cJSON *root = json_array(NULL, NULL);
+
+    for (size_t index = 0; index < dump->history->events.count; index++) {
+        const struct past_event *event = history_at(dump->history, index);
+        AUTO_FREE char *place =
+            event->stack ? page_place(ledger, catalog_site(&ledger->catalog, event->stack)) : NULL;
+        bool is_failure = event->kind == RECORD_FAILURE;
+        cJSON *entry = json_object(root, NULL);
+
+        json_seconds(entry, "timestamp", ledger_wall_ns(ledger, event->time_ns));
+        json_text(entry, "event_type", event_type(event));
+        json_number(entry, "memory_allocated", event->allocated_bytes);
+        json_number(entry, "memory_reserved", event->reserved_bytes);
+        json_signed(entry, "memory_change", is_failure ? 0 : event->change_bytes);
+        json_signed(entry, "device_id",
+                    DEVICE_IS_GPU(event->device) ? (int)DEVICE_INDEX(event->device) : -1);
+        json_text(entry, "context", place);
+
+        cJSON *metadata = json_object(entry, "metadata");
+        json_text(metadata, "device", text_device(event->device).text);
+        if (is_failure) {
+            json_number(metadata, "requested_bytes", (uint64_t)event->change_bytes);
+        } else {
+            json_text(metadata, "layer", event->kind <= RECORD_FREE ? "framework" : "driver");
+            json_number(metadata, "address", event->address);
+        }
+    }
+    json_print(out, root);
+}
+
+static void write_environment(FILE *out, const void *context)
+{
+    const struct ledger *ledger = ((const struct context *)context)->dump->ledger;
+    cJSON *root = json_object(NULL, NULL);
+    struct utsname system = {0};
+
+    uname(&system);
+    json_number(root, "pid", ledger->process.pid);
+    json_text(root, "cwd", ledger_label(ledger, "cwd"));
+    json_text(root, "command", ledger_label(ledger, "command"));
+    cJSON *about = json_object(root, "system");
+    json_text(about, "platform", system.sysname);
+    json_text(about, "release", system.release);
+    json_text(about, "architecture", system.machine);
+    json_text(about, "host", ledger_text(ledger, ledger->process.host));
+
+    cJSON *variables = json_object(root, "variables");
+    VECTOR_EACH(label, &ledger->labels)
+        if (isupper((unsigned char)*ledger_text(ledger, label->name)))
+            json_text(variables, ledger_text(ledger, label->name),
+                      ledger_text(ledger, label->value));
+    json_print(out, root);
+}
+
+static void write_processes(FILE *out, const void *context)
+{
+    cJSON *root = json_array(NULL, NULL);
+
+    VECTOR_EACH(member, &((const struct context *)context)->dump->others->members) {
+        const struct ledger *ledger = member->ledger;
+        cJSON *entry = json_object(root, NULL);
+
+        json_number(entry, "pid", ledger->process.pid);
+        json_number(entry, "rank", ledger_rank(ledger));
+        json_text(entry, "command", ledger_label(ledger, "command"));
+        json_number(entry, "rss_bytes", ledger->process.rss_bytes);
+        json_number(entry, "pss_bytes", ledger->process.pss_bytes);
+        cJSON *devices = json_array(entry, "devices");
+        VECTOR_EACH(device, &ledger->devices) {
+            cJSON *totals = json_object(devices, NULL);
+            json_text(totals, "device", text_device(device->facts.id).text);
+            json_text(totals, "uuid", ledger_text(ledger, device->facts.uuid));
+            json_number(totals, "live_bytes", device->allocated.total.bytes);
+            json_number(totals, "reserved_bytes", device->reserved.total.bytes);
+        }
+    }
+    json_print(out, root);
+}
+
+static void write_manifest(FILE *out, const void *argument);
+
+/* The first ENDING_FILES tell how the process ended. */
+#define ENDING_FILES 3
+static const struct {
+    const char *name;
+    void (*write)(FILE *out, const void *context);
+} files[] = {
+    {DUMP_LEDGER, write_ledger},         {"report.txt", write_report},
+    {"metadata.json", write_metadata},   {"blocks.json", write_blocks},
+    {"events.json", write_events},       {"environment.json", write_environment},
+    {"processes.json", write_processes}, {"manifest.json", write_manifest},
+};
+
+static void write_manifest(FILE *out, const void *argument)
+{
+    const struct context *context = argument;
+    const struct ledger *ledger = context->dump->ledger;
+    time_t created = (time_t)(ledger_wall_ns(ledger, ledger->process.now_ns) / SECOND_NS);
+    cJSON *root = json_object(NULL, NULL);
+    char stamp[32];
+
+    strftime(stamp, sizeof stamp, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&created, &(struct tm){0}));
+    json_number(root, "schema_version", DUMP_SCHEMA_VERSION);
+    json_text(root, "bundle_name", context->dump->name);
+    json_text(root, "created_at_utc", stamp);
+    add_reason_and_backend(root, context);
+    json_number(root, "event_count", context->event_count);
+    cJSON *names = json_array(root, "files");
+    for (size_t at = 0; at < COUNT_OF(files); at++)
+        json_text(names, NULL, files[at].name);
+    json_print(out, root);
+}
+
+static int write_files(const char *folder, const struct dump *dump, uint64_t event_count,
+                       size_t count)
+{
+    /* Reports take their ledgers as the loader owns them, but only read. */
+    struct context context = {dump, {.ledger = (struct ledger *)dump->ledger}, event_count};
+    int status = 0;
+
+    for (size_t at = 0; at < count && status == 0; at++)
+        status = file_replace(folder, files[at].name, files[at].write, &context);
+    return status;
+}
+
+int dump_write(const char *folder, const struct dump *dump)
+{
+    return write_files(folder, dump, dump->history->events.count, COUNT_OF(files));
+}
+
+int dump_write_ending(const char *folder, const struct dump *dump, uint64_t event_count)
+{
+    return write_files(folder, dump, event_count, ENDING_FILES);
+}

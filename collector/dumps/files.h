@@ -1,0 +1,21 @@
+/* files.h: the files in a dump's folder. docs/formats.md describes them. */
+#pragma once
+
+#include "analysis/job.h"
+#include "dumps/history.h"
+
+struct dump {
+    const char *name;
+    const struct ledger *ledger; /* at the failure */
+    const struct history *history;
+    const struct job *others; /* the collector's other processes */
+};
+
+/* Each file is replaced in one step. Returns 0 or -errno. */
+int dump_write(const char *folder, const struct dump *dump);
+
+/* Only the files that tell how the process ended. `history` and `others` are not used. */
+int dump_write_ending(const char *folder, const struct dump *dump, uint64_t event_count);
+
+/* "cuda", "rocm" or "cpu". `oom` is NULL for a process that ended abruptly. */
+const char *dump_backend(const struct ledger *ledger, const struct oom *oom);

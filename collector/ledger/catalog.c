@@ -1,0 +1,85 @@
+#include "ledger/catalog.h"
+
+#include "internal/hash.h"
+
+#define MOST_TEXT_BYTES (UINT32_C(1) << 30)
+
+void catalog_init(struct catalog *catalog)
+{
+    *catalog = (struct catalog){0};
+    VECTOR_ADD(&catalog->text);
+    VECTOR_ADD(&catalog->frames)->origin = ORIGIN_LIBRARY;
+    VECTOR_ADD(&catalog->stacks);
+}
+
+void catalog_free(struct catalog *catalog)
+{
+    VECTOR_FREE(&catalog->text);
+    map_free(&catalog->string_ids);
+    VECTOR_FREE(&catalog->frames);
+    VECTOR_FREE(&catalog->stacks);
+    VECTOR_FREE(&catalog->frame_ids);
+}
+
+uint32_t catalog_find(const struct catalog *catalog, const char *text)
+{
+    return (uint32_t)map_get(&catalog->string_ids, hash_text(0, text));
+}
+
+uint32_t catalog_intern(struct catalog *catalog, const char *text)
+{
+    uint32_t id = catalog_find(catalog, text);
+
+    if (id || !*text || catalog->text.count > MOST_TEXT_BYTES)
+        return id;
+    id = (uint32_t)catalog->text.count;
+    map_put(&catalog->string_ids, hash_text(0, text), id);
+    VECTOR_APPEND(&catalog->text, text, strlen(text) + 1);
+    return id;
+}
+
+void catalog_index_strings(struct catalog *catalog)
+{
+    for (size_t id = 1; id < catalog->text.count; id += strlen(catalog_text(catalog, id)) + 1)
+        map_put(&catalog->string_ids, hash_text(0, catalog_text(catalog, id)), id);
+}
+
+static void add_stack(struct catalog *catalog, const struct record *record, struct payload payload)
+{
+    uint64_t count = payload.size / sizeof(uint32_t);
+
+    *VECTOR_ADD(&catalog->stacks) = (struct stack){
+        .first = catalog->frame_ids.count,
+        .count = count,
+        .python_count =
+            record->stack_of.python_count < count ? record->stack_of.python_count : count,
+        .site = record->stack_of.site,
+        .op = record->stack_of.op,
+        .owner = record->stack_of.owner,
+        .flags = record->flags,
+    };
+    VECTOR_APPEND(&catalog->frame_ids, payload.data, count);
+}
+
+void catalog_apply(struct catalog *catalog, const struct record *record, struct payload payload)
+{
+    if (record->kind == RECORD_STRING)
+        catalog_intern(catalog, payload.data);
+    else if (record->kind == RECORD_STACK)
+        add_stack(catalog, record, payload);
+    else
+        *VECTOR_ADD(&catalog->frames) = (struct frame){
+            record->frame.file,   record->frame.function, record->frame.source, record->frame.line,
+            record->frame.module, record->frame.offset,   record->frame.origin,
+        };
+}
+
+uint64_t catalog_site_key(const struct catalog *catalog, uint64_t stack)
+{
+    const struct frame *site = catalog_site(catalog, stack);
+
+    /* Without a line, the place in the module keeps call sites apart. */
+    return hash_mix(hash_mix(hash_mix(0, site->file ?: site->module), site->line),
+                    site->line ? 0 : site->offset) |
+           1;
+}

@@ -1,0 +1,85 @@
+/* catalog.h: a process's strings, frames and stacks, by id. Id 0 is the empty one of each kind, and
+ * stands in for any id that is out of range. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "internal/record.h"
+#include "util/map.h"
+#include "util/vector.h"
+
+/* Whose code a frame is in, from the best place to blame to the worst. */
+enum frame_origin {
+    ORIGIN_USER = 0,
+    ORIGIN_GENERATED = 1, /* `python -c`, exec(), or the user's native code with no lines */
+    ORIGIN_LIBRARY = 2,   /* the standard library, installed packages, system libraries */
+    ORIGIN_RUNTIME = 3,   /* the CUDA or HIP runtime */
+};
+
+/* Structs that a checkpoint stores hold only uint64_t, and grow only at the end. */
+struct frame {
+    uint64_t file, function, source; /* strings */
+    uint64_t line;                   /* 0 if unknown */
+    uint64_t module, offset;         /* a native frame's file and place in it; 0 for Python */
+    uint64_t origin;
+};
+
+struct stack {
+    uint64_t first, count; /* in frame_ids: native frames, then Python's, each innermost first */
+    uint64_t python_count;
+    uint64_t site;      /* the frame that reports name */
+    uint64_t op, owner; /* strings */
+    uint64_t flags;     /* FLAG_TRUNCATED; FLAG_FOR_CACHE if inside PyTorch's GPU allocator */
+};
+
+struct catalog {
+    byte_vector text; /* a string's id is its offset here */
+    struct map string_ids;
+    VECTOR_OF(struct frame) frames;
+    VECTOR_OF(struct stack) stacks;
+    VECTOR_OF(uint32_t) frame_ids;
+};
+
+void catalog_init(struct catalog *catalog);
+void catalog_free(struct catalog *catalog);
+
+/* The string's id; 0 if it is empty or not there. */
+uint32_t catalog_find(const struct catalog *catalog, const char *text);
+
+/* The same, adding it if need be. Adding moves every string. */
+uint32_t catalog_intern(struct catalog *catalog, const char *text);
+
+/* After `text` has been loaded. */
+void catalog_index_strings(struct catalog *catalog);
+
+/* Applies RECORD_STRING, RECORD_FRAME or RECORD_STACK. */
+void catalog_apply(struct catalog *catalog, const struct record *record, struct payload payload);
+
+static inline const char *catalog_text(const struct catalog *catalog, uint64_t id)
+{
+    return catalog->text.items + (id < catalog->text.count ? id : 0);
+}
+
+static inline const struct frame *catalog_frame(const struct catalog *catalog, uint64_t id)
+{
+    return &catalog->frames.items[id < catalog->frames.count ? id : 0];
+}
+
+static inline const struct stack *catalog_stack(const struct catalog *catalog, uint64_t id)
+{
+    return &catalog->stacks.items[id < catalog->stacks.count ? id : 0];
+}
+
+static inline const struct frame *catalog_stack_frame(const struct catalog *catalog,
+                                                      const struct stack *stack, uint64_t depth)
+{
+    return catalog_frame(catalog, catalog->frame_ids.items[stack->first + depth]);
+}
+
+static inline const struct frame *catalog_site(const struct catalog *catalog, uint64_t stack)
+{
+    return catalog_frame(catalog, catalog_stack(catalog, stack)->site);
+}
+
+/* Equal for stacks whose sites are the same file and line. Never 0. */
+uint64_t catalog_site_key(const struct catalog *catalog, uint64_t stack);

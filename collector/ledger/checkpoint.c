@@ -1,0 +1,207 @@
+/* One walk over the ledger both saves and loads it, so the two cannot drift apart. A struct is
+ * stored with its number of words: a later version can add members at the end and still read this
+ * one. */
+#include "ledger/checkpoint.h"
+
+#include "util/varint.h"
+
+struct archive {
+    byte_vector *out; /* NULL when loading */
+    struct cursor in;
+};
+
+static uint64_t pass_number(struct archive *archive, uint64_t value)
+{
+    if (!archive->out)
+        return varint_read(&archive->in);
+    varint_append(archive->out, value);
+    return value;
+}
+
+/* Every item takes at least a byte, which bounds what a bad count can make us allocate. */
+static size_t pass_count(struct archive *archive, size_t count)
+{
+    count = pass_number(archive, count);
+    if (!archive->out && count > cursor_left(&archive->in))
+        archive->in.failed = true;
+    return archive->in.failed ? 0 : count;
+}
+
+static void pass_struct(struct archive *archive, void *data, size_t size)
+{
+    size_t known = size / sizeof(uint64_t), stored = pass_count(archive, known);
+
+    for (size_t i = 0; i < stored; i++) {
+        uint64_t word = 0;
+        if (archive->out)
+            memcpy(&word, (char *)data + i * sizeof word, sizeof word);
+        word = pass_number(archive, word + 1) - 1; /* so that UNKNOWN takes one byte */
+        if (!archive->out && i < known)
+            memcpy((char *)data + i * sizeof word, &word, sizeof word);
+    }
+    archive->in.failed |= stored == 0;
+}
+
+#define PASS_STRUCT(archive, object) pass_struct(archive, object, sizeof *(object))
+
+/* Items are added as they are read, so a false count costs no memory. */
+#define PASS_EACH(archive, vector, item, pass_item)                                         \
+    do {                                                                                    \
+        size_t count_ = pass_count(archive, (vector)->count);                               \
+        for (size_t at_ = 0; at_ < count_ && !(archive)->in.failed; at_++) {                \
+            __auto_type item = (archive)->out ? &(vector)->items[at_] : VECTOR_ADD(vector); \
+            pass_item;                                                                      \
+        }                                                                                   \
+    } while (0)
+
+#define PASS_VECTOR(archive, vector) PASS_EACH(archive, vector, item, PASS_STRUCT(archive, item))
+
+static int compare_entries(const void *a, const void *b)
+{
+    return COMPARE(**(uint64_t *const *)a, **(uint64_t *const *)b);
+}
+
+/* In the order of keys: equal ledgers then give equal bytes, and they compress better. */
+static void save_map(struct archive *archive, const struct map *map, size_t entry_size)
+{
+    VECTOR_OF(void *) entries = {0};
+
+    for (void *entry = map_next(map, entry_size, NULL); entry;
+         entry = map_next(map, entry_size, entry))
+        *VECTOR_ADD(&entries) = entry;
+    VECTOR_SORT(&entries, compare_entries);
+    PASS_EACH(archive, &entries, entry, pass_struct(archive, *entry, entry_size));
+    VECTOR_FREE(&entries);
+}
+
+static void pass_map(struct archive *archive, struct map *map, size_t entry_size)
+{
+    if (archive->out) {
+        save_map(archive, map, entry_size);
+        return;
+    }
+    AUTO_FREE uint64_t *entry = alloc_zeroed(1, entry_size);
+    for (size_t left = pass_count(archive, 0); left && !archive->in.failed; left--) {
+        memset(entry, 0, entry_size);
+        pass_struct(archive, entry, entry_size);
+        if (*entry)
+            memcpy(map_insert(map, entry_size, *entry), entry, entry_size);
+    }
+}
+
+static void pass_text(struct archive *archive, byte_vector *text)
+{
+    size_t size = pass_count(archive, text->count);
+
+    if (archive->out) {
+        VECTOR_APPEND(archive->out, text->items, size);
+    } else {
+        VECTOR_APPEND(text, archive->in.at, size);
+        archive->in.at += size;
+    }
+}
+
+static void pass_frame_id(struct archive *archive, uint32_t *id)
+{
+    uint64_t value = pass_number(archive, *id);
+
+    if (!archive->out)
+        *id = (uint32_t)value;
+}
+
+static void pass_timeline(struct archive *archive, struct timeline *timeline)
+{
+    PASS_STRUCT(archive, &timeline->scale);
+    PASS_VECTOR(archive, &timeline->points);
+    archive->in.failed |=
+        timeline->scale.span_shift > 63 || timeline->points.count > TIMELINE_POINTS;
+}
+
+static void pass_card(struct archive *archive, struct card *card)
+{
+    PASS_STRUCT(archive, &card->figures);
+    PASS_VECTOR(archive, &card->owners);
+    PASS_VECTOR(archive, &card->neighbours);
+}
+
+static void pass_device(struct archive *archive, struct device *device)
+{
+    PASS_STRUCT(archive, &device->facts);
+    PASS_STRUCT(archive, &device->allocated.total);
+    PASS_VECTOR(archive, &device->allocated.rows);
+    PASS_STRUCT(archive, &device->reserved.total);
+    PASS_VECTOR(archive, &device->reserved.rows);
+    pass_timeline(archive, &device->timeline);
+    pass_map(archive, &device->blocks, sizeof(struct block));
+    pass_card(archive, &device->now);
+    pass_card(archive, &device->fullest);
+}
+
+static void pass_oom(struct archive *archive, struct oom *oom)
+{
+    PASS_STRUCT(archive, &oom->facts);
+    pass_card(archive, &oom->card);
+    PASS_VECTOR(archive, &oom->holdings);
+}
+
+static void pass_reservations(struct archive *archive, struct reservations *reservations)
+{
+    pass_map(archive, &reservations->live, sizeof(struct reservation));
+    pass_map(archive, &reservations->handles, sizeof(struct map_pair));
+    PASS_VECTOR(archive, &reservations->mappings);
+    PASS_VECTOR(archive, &reservations->pools);
+    PASS_VECTOR(archive, &reservations->ended);
+    PASS_STRUCT(archive, &reservations->last_serial);
+}
+
+static void pass_ledger(struct archive *archive, struct ledger *ledger)
+{
+    PASS_STRUCT(archive, &ledger->process);
+    pass_text(archive, &ledger->catalog.text);
+    PASS_VECTOR(archive, &ledger->catalog.frames);
+    PASS_VECTOR(archive, &ledger->catalog.stacks);
+    PASS_EACH(archive, &ledger->catalog.frame_ids, id, pass_frame_id(archive, id));
+    PASS_VECTOR(archive, &ledger->labels);
+    PASS_VECTOR(archive, &ledger->notices);
+    PASS_EACH(archive, &ledger->devices, device, pass_device(archive, device));
+    pass_reservations(archive, &ledger->reservations);
+    PASS_EACH(archive, &ledger->failures.ooms, oom, pass_oom(archive, oom));
+    PASS_VECTOR(archive, &ledger->failures.calls);
+    PASS_STRUCT(archive, &ledger->failures.counts);
+    pass_timeline(archive, &ledger->host_timeline);
+}
+
+void checkpoint_save(const struct ledger *ledger, byte_vector *out)
+{
+    pass_ledger(&(struct archive){.out = out}, (struct ledger *)ledger); /* saving only reads */
+}
+
+/* What the accessors take for granted. Ids need no check, as they fall back to 0. */
+static bool is_sound(const struct catalog *catalog)
+{
+    if (!catalog->text.count || catalog->text.items[0] ||
+        catalog->text.items[catalog->text.count - 1] || !catalog->frames.count ||
+        !catalog->stacks.count)
+        return false;
+    VECTOR_EACH(stack, &catalog->stacks)
+        if (stack->first > catalog->frame_ids.count ||
+            stack->count > catalog->frame_ids.count - stack->first ||
+            stack->python_count > stack->count)
+            return false;
+    return true;
+}
+
+bool checkpoint_load(struct ledger *ledger, const char *data, size_t size)
+{
+    struct archive archive = {.in = {data, data + size, false}};
+
+    *ledger = (struct ledger){0};
+    pass_ledger(&archive, ledger);
+    if (archive.in.failed || !is_sound(&ledger->catalog)) {
+        ledger_free(ledger);
+        ledger_init(ledger);
+        return false;
+    }
+    catalog_index_strings(&ledger->catalog);
+    return true;
+}

@@ -1,0 +1,157 @@
+#include "ledger/device.h"
+
+void device_init(struct device *device, uint64_t id)
+{
+    *device = (struct device){.facts.id = id};
+    device->now.figures.total_bytes = UNKNOWN;
+    device->now.figures.outside_bytes = UNKNOWN;
+    device->now.figures.others_bytes = UNKNOWN;
+    device->fullest.figures = device->now.figures;
+}
+
+void card_free(struct card *card)
+{
+    VECTOR_FREE(&card->owners);
+    VECTOR_FREE(&card->neighbours);
+}
+
+void device_free(struct device *device)
+{
+    VECTOR_FREE(&device->allocated.rows);
+    VECTOR_FREE(&device->reserved.rows);
+    VECTOR_FREE(&device->timeline.points);
+    map_free(&device->blocks);
+    card_free(&device->now);
+    card_free(&device->fullest);
+}
+
+void card_copy(struct card *to, const struct card *from)
+{
+    to->figures = from->figures;
+    VECTOR_ASSIGN(&to->owners, &from->owners);
+    VECTOR_ASSIGN(&to->neighbours, &from->neighbours);
+}
+
+static struct owner *owner_named(struct card *card, uint64_t name)
+{
+    VECTOR_EACH(owner, &card->owners)
+        if (owner->name == name)
+            return owner;
+    struct owner *owner = VECTOR_ADD(&card->owners);
+    owner->name = name;
+    return owner;
+}
+
+void device_change(struct device *device, const struct catalog *catalog, uint64_t stack,
+                   struct share allocated, struct share reserved, uint64_t time_ns)
+{
+    struct owner *owner = owner_named(&device->now, catalog_stack(catalog, stack)->owner);
+    __auto_type now = &device->now.figures;
+    __auto_type fullest = &device->fullest.figures;
+
+    stack = stack < catalog->stacks.count ? stack : 0;
+    if (allocated.bytes) {
+        tally_change(&device->allocated, stack, allocated, time_ns);
+        owner->allocated_bytes += allocated.bytes;
+    }
+    if (reserved.bytes) {
+        tally_change(&device->reserved, stack, reserved, time_ns);
+        device->facts.last_reservation_ns = time_ns;
+        owner->reserved_bytes += reserved.bytes;
+        if (owner->reserved_bytes > owner->peak_bytes) {
+            owner->peak_bytes = owner->reserved_bytes;
+            owner->peak_stack = stack;
+        }
+    }
+    now->time_ns = time_ns;
+    now->allocated_bytes = device->allocated.total.bytes;
+    now->reserved_bytes = device->reserved.total.bytes;
+    timeline_note(&device->timeline, time_ns,
+                  (struct levels){now->allocated_bytes, now->reserved_bytes});
+    if (now->reserved_bytes > fullest->reserved_bytes ||
+        (now->reserved_bytes == fullest->reserved_bytes &&
+         now->allocated_bytes > fullest->allocated_bytes))
+        card_copy(&device->fullest, &device->now);
+}
+
+static void book_block(struct device *device, const struct catalog *catalog, uint64_t stack,
+                       struct share change, uint64_t time_ns)
+{
+    /* No hook sees the host's allocator, so there a block is its own reservation. */
+    bool is_host = DEVICE_KIND(device->facts.id) == DEVICE_CPU;
+
+    device->facts.framework_bytes += change.bytes;
+    device_change(device, catalog, stack, change, is_host ? change : (struct share){0}, time_ns);
+}
+
+void device_apply_block(struct device *device, const struct catalog *catalog,
+                        const struct record *record)
+{
+    struct block *block = MAP_FIND(&device->blocks, struct block, record->block.address);
+
+    /* An allocation at a live address means that its free was lost. */
+    if (block) {
+        book_block(device, catalog, block->stack,
+                   share_negated((struct share){block->size_bytes, 1}), record->time_ns);
+        device->facts.frees++;
+        MAP_REMOVE(&device->blocks, block);
+    }
+    if (record->kind == RECORD_ALLOC && record->block.address) {
+        *MAP_INSERT(&device->blocks, struct block, record->block.address) = (struct block){
+            record->block.address, record->block.size_bytes, record->stack, record->time_ns};
+        book_block(device, catalog, record->stack, (struct share){record->block.size_bytes, 1},
+                   record->time_ns);
+        device->facts.allocations++;
+        device->facts.framework_allocations++;
+    }
+    if (record->flags & FLAG_HAS_TOTAL &&
+        record->block.total_bytes != device->facts.framework_bytes)
+        device->facts.disagreements++;
+}
+
+/* Readings lag behind events, so the fullest moment keeps taking them while it lasts. */
+static void update_fullest(struct device *device)
+{
+    __auto_type now = &device->now.figures;
+    __auto_type fullest = &device->fullest.figures;
+
+    fullest->total_bytes = now->total_bytes;
+    if (now->reserved_bytes != fullest->reserved_bytes && fullest->outside_bytes != UNKNOWN)
+        return;
+    if (fullest->outside_bytes != UNKNOWN && now->outside_bytes < fullest->outside_bytes &&
+        fullest->others_bytes != UNKNOWN)
+        return; /* a neighbour has left: the card was fuller before */
+    fullest->outside_bytes = now->outside_bytes;
+    fullest->others_bytes = now->others_bytes;
+    VECTOR_ASSIGN(&device->fullest.neighbours, &device->now.neighbours);
+}
+
+void device_note_memory(struct device *device, uint64_t total_bytes, uint64_t free_bytes)
+{
+    __auto_type now = &device->now.figures;
+
+    if (total_bytes != UNKNOWN)
+        now->total_bytes = total_bytes;
+    if (total_bytes != UNKNOWN && free_bytes <= total_bytes) {
+        uint64_t used_bytes = total_bytes - free_bytes;
+        now->outside_bytes =
+            used_bytes > now->reserved_bytes ? used_bytes - now->reserved_bytes : 0;
+    }
+    update_fullest(device);
+}
+
+void device_note_sample(struct device *device, const struct record *record, struct payload payload)
+{
+    uint64_t total_bytes = device->now.figures.total_bytes;
+
+    device->now.figures.others_bytes = record->card.others_bytes;
+    device->now.neighbours.count = 0;
+    VECTOR_APPEND(&device->now.neighbours, payload.data, payload.size / sizeof(struct neighbour));
+
+    /* NVML counts the driver's own reserve in its total, and CUDA doesn't, but they agree on what
+     * is free. A sample that overlapped one of our reservations can't be set against them. */
+    device_note_memory(device, total_bytes != UNKNOWN ? total_bytes : record->card.total_bytes,
+                       record->card.began_ns > device->facts.last_reservation_ns
+                           ? record->card.free_bytes
+                           : UNKNOWN);
+}

@@ -1,0 +1,64 @@
+/* device.h: one device's books, in two layers. `reserved` is what the process took from the driver;
+ * `allocated` is what is in use: a framework's blocks, and reservations with no framework inside.
+ */
+#pragma once
+
+#include "ledger/catalog.h"
+#include "ledger/tally.h"
+#include "ledger/timeline.h"
+
+struct block {
+    uint64_t address, size_bytes, stack, time_ns;
+};
+
+struct owner {
+    uint64_t name;
+    uint64_t reserved_bytes, allocated_bytes;
+    uint64_t peak_bytes, peak_stack; /* of reserved bytes, and the stack that reached it */
+};
+
+/* Who holds a card's memory at one moment. */
+struct card {
+    struct {
+        uint64_t time_ns, total_bytes;
+        uint64_t reserved_bytes, allocated_bytes; /* ours */
+        uint64_t outside_bytes;                   /* in use, but not by our reservations */
+        uint64_t others_bytes;                    /* the part of that in other processes; sampled */
+    } figures;
+    VECTOR_OF(struct owner) owners;
+    VECTOR_OF(struct neighbour) neighbours;
+};
+
+struct device {
+    struct {
+        uint64_t id, name, uuid;
+        uint64_t allocations, frees, retries;
+        uint64_t framework_bytes, framework_allocations;
+        uint64_t disagreements;       /* blocks at which the framework's own total differed */
+        uint64_t segments;            /* reservations made for a framework's cache */
+        uint64_t last_reservation_ns; /* when `reserved` last changed */
+    } facts;
+    struct tally allocated, reserved;
+    struct timeline timeline;
+    struct map blocks;
+    struct card now;
+    struct card fullest; /* when most was reserved and, of those times, most allocated */
+};
+
+void device_init(struct device *device, uint64_t id);
+void device_free(struct device *device);
+
+/* Books one stack's change in both layers at once, so that no false peak lies between them. */
+void device_change(struct device *device, const struct catalog *catalog, uint64_t stack,
+                   struct share allocated, struct share reserved, uint64_t time_ns);
+
+/* Applies RECORD_ALLOC or RECORD_FREE. */
+void device_apply_block(struct device *device, const struct catalog *catalog,
+                        const struct record *record);
+
+/* The card's state as the job read it, or as it was sampled. */
+void device_note_memory(struct device *device, uint64_t total_bytes, uint64_t free_bytes);
+void device_note_sample(struct device *device, const struct record *record, struct payload payload);
+
+void card_copy(struct card *to, const struct card *from);
+void card_free(struct card *card);

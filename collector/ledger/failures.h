@@ -1,0 +1,56 @@
+/* failures.h: failed allocations. Each is a retry, an OOM, or some other error. */
+#pragma once
+
+#include "ledger/device.h"
+
+struct ledger;
+
+enum oom_outcome {
+    OUTCOME_UNDECIDED = 0,
+    OUTCOME_CAUGHT = 1,
+    OUTCOME_FATAL = 2,
+};
+
+enum oom_reporter {
+    REPORTER_DRIVER = 0,
+    REPORTER_FRAMEWORK = 1,
+    REPORTER_KERNEL = 2, /* the kernel killed the process for want of host memory */
+};
+
+/* The OOMs of one site on one device. The figures are those of the latest. */
+struct oom {
+    struct {
+        uint64_t serial, device, reporter, count;
+        uint64_t requested_bytes, free_bytes, stack;
+        uint64_t first_ns, time_ns;
+        uint64_t allocations_before; /* the device's count, to tell whether the job recovered */
+        uint64_t outcome;
+        uint64_t dump; /* string: the dump's name */
+    } facts;
+    struct card card;
+    holding_list holdings;
+};
+
+struct failed_call {
+    uint64_t device, error, stack, size_bytes, count;
+};
+
+struct failures {
+    VECTOR_OF(struct oom) ooms; /* by first occurrence */
+    VECTOR_OF(struct failed_call) calls;
+    struct {
+        uint64_t ooms;          /* ever, repeats included */
+        uint64_t last_serial;   /* the highest given out */
+        uint64_t latest_serial; /* of the entry that was hit last */
+    } counts;
+};
+
+void failures_apply(struct ledger *ledger, const struct record *record);
+
+/* The process has exited or is gone: decides what became of its latest OOM. */
+void failures_settle(struct ledger *ledger);
+
+/* NULL if there is none, or it has made way for newer ones. */
+struct oom *failures_find(const struct failures *failures, uint64_t serial);
+
+void failures_free(struct failures *failures);

@@ -1,0 +1,314 @@
+#include "ledger/ledger.h"
+
+#include "internal/identity.h"
+#include "util/text.h"
+
+#define MOST_LABELS 64
+#define MOST_NOTICES 32
+
+void ledger_init(struct ledger *ledger)
+{
+    *ledger = (struct ledger){0};
+    catalog_init(&ledger->catalog);
+
+    struct process *process = &ledger->process;
+    process->exit_code = process->exit_signal = UNKNOWN;
+    process->rss_bytes = process->pss_bytes = process->vms_bytes = UNKNOWN;
+    process->peak_rss_bytes = process->peak_pss_bytes = process->peak_vms_bytes = UNKNOWN;
+    process->cpu_ns = process->first_cpu_ns = UNKNOWN;
+    process->cgroup_limit_bytes = process->cgroup_oom_kills = UNKNOWN;
+}
+
+void ledger_free(struct ledger *ledger)
+{
+    VECTOR_EACH(device, &ledger->devices)
+        device_free(device);
+    VECTOR_FREE(&ledger->devices);
+    VECTOR_FREE(&ledger->labels);
+    VECTOR_FREE(&ledger->notices);
+    VECTOR_FREE(&ledger->host_timeline.points);
+    catalog_free(&ledger->catalog);
+    reservations_free(&ledger->reservations);
+    failures_free(&ledger->failures);
+}
+
+const struct device *ledger_find_device(const struct ledger *ledger, uint64_t id)
+{
+    VECTOR_EACH(device, &ledger->devices)
+        if (device->facts.id == id)
+            return device;
+    return NULL;
+}
+
+struct device *ledger_device(struct ledger *ledger, uint64_t id)
+{
+    size_t at = 0;
+
+    if (!DEVICE_IS_GPU(id))
+        id = DEVICE_ID(DEVICE_KIND(id) == DEVICE_PINNED ? DEVICE_PINNED : DEVICE_CPU, 0);
+    while (at < ledger->devices.count && ledger->devices.items[at].facts.id < id)
+        at++;
+    if (at == ledger->devices.count || ledger->devices.items[at].facts.id != id) {
+        VECTOR_ADD(&ledger->devices);
+        memmove(ledger->devices.items + at + 1, ledger->devices.items + at,
+                (ledger->devices.count - 1 - at) * sizeof *ledger->devices.items);
+        device_init(&ledger->devices.items[at], id);
+    }
+    return &ledger->devices.items[at];
+}
+
+static uint64_t intern(struct ledger *ledger, struct payload payload, unsigned index)
+{
+    return catalog_intern(&ledger->catalog, payload_text(payload, index));
+}
+
+static void set_label(struct ledger *ledger, const char *entry)
+{
+    AUTO_FREE char *name = must_succeed(strndup(entry, strcspn(entry, "=")));
+    const char *value = entry + strlen(name);
+    struct label new = {catalog_intern(&ledger->catalog, name),
+                        catalog_intern(&ledger->catalog, *value ? value + 1 : value)};
+
+    VECTOR_EACH(label, &ledger->labels) {
+        if (label->name == new.name) {
+            *label = new;
+            return;
+        }
+    }
+    if (ledger->labels.count < MOST_LABELS)
+        *VECTOR_ADD(&ledger->labels) = new;
+}
+
+static void add_notice(struct ledger *ledger, struct payload payload)
+{
+    if (ledger->notices.count >= MOST_NOTICES)
+        return;
+    uint64_t text = intern(ledger, payload, 0);
+    VECTOR_EACH(notice, &ledger->notices)
+        if (*notice == text)
+            return;
+    *VECTOR_ADD(&ledger->notices) = text;
+}
+
+static void note_level(uint64_t *level, uint64_t *peak, uint64_t value)
+{
+    if (value == UNKNOWN)
+        return;
+    *level = value;
+    if (*peak == UNKNOWN || value > *peak)
+        *peak = value;
+}
+
+static void apply_host_sample(struct ledger *ledger, const struct record *record)
+{
+    struct process *process = &ledger->process;
+    uint64_t high_water;
+
+    note_level(&process->rss_bytes, &process->peak_rss_bytes, record->host.rss_bytes);
+    note_level(&high_water, &process->peak_rss_bytes, record->host.peak_rss_bytes);
+    note_level(&process->pss_bytes, &process->peak_pss_bytes, record->host.pss_bytes);
+    note_level(&process->vms_bytes, &process->peak_vms_bytes, record->host.vms_bytes);
+    if (record->host.cpu_ns != UNKNOWN) {
+        if (process->first_cpu_ns == UNKNOWN) {
+            process->first_cpu_ns = record->host.cpu_ns;
+            process->first_sample_ns = record->time_ns;
+        }
+        process->cpu_ns = record->host.cpu_ns;
+        process->last_sample_ns = record->time_ns;
+    }
+    if (record->host.rss_bytes != UNKNOWN)
+        timeline_note(&ledger->host_timeline, record->time_ns,
+                      (struct levels){process->pss_bytes == UNKNOWN ? 0 : process->pss_bytes,
+                                      process->rss_bytes});
+}
+
+static void apply_cgroup(struct process *process, const struct record *record)
+{
+    if (record->cgroup.oom_kills != UNKNOWN && process->cgroup_oom_kills < record->cgroup.oom_kills)
+        process->oom_kill_ns = record->time_ns;
+    process->cgroup_oom_kills = record->cgroup.oom_kills;
+    process->cgroup_limit_bytes = record->cgroup.limit_bytes;
+}
+
+static void apply_process(struct ledger *ledger, const struct record *record,
+                          struct payload payload)
+{
+    struct process *process = &ledger->process;
+
+    if (!process->pid) {
+        process->start_ns = record->time_ns;
+        process->start_wall_ns = record->process.wall_ns;
+    }
+    process->pid = record->process.pid;
+    process->parent_pid = record->process.parent_pid;
+    process->attached = record->process.attached;
+    process->host = intern(ledger, payload, 0);
+}
+
+static void apply_device(struct ledger *ledger, const struct record *record, struct payload payload)
+{
+    struct device *device = ledger_device(ledger, record->device);
+
+    device->facts.uuid = intern(ledger, payload, 0);
+    device->facts.name = intern(ledger, payload, 1);
+    device_note_memory(device, record->card.total_bytes, UNKNOWN);
+}
+
+static void apply_dump(struct ledger *ledger, const struct record *record, struct payload payload)
+{
+    struct oom *oom = failures_find(&ledger->failures, record->dump.oom_serial);
+
+    if (oom)
+        oom->facts.dump = intern(ledger, payload, 0);
+    else if (!record->dump.oom_serial)
+        ledger->process.dump = intern(ledger, payload, 0);
+}
+
+/* Everything but blocks, which are nearly all of a run. */
+static void apply_rare(struct ledger *ledger, const struct record *record, struct payload payload)
+{
+    struct process *process = &ledger->process;
+
+    switch (record->kind) {
+    case RECORD_RESERVE ... RECORD_POOL:
+        reservations_apply(ledger, record);
+        break;
+    case RECORD_STRING ... RECORD_STACK:
+        catalog_apply(&ledger->catalog, record, payload);
+        break;
+    case RECORD_FAILURE:
+        failures_apply(ledger, record);
+        break;
+    case RECORD_DEVICE:
+        apply_device(ledger, record, payload);
+        break;
+    case RECORD_DEVICE_MEMORY:
+        device_note_memory(ledger_device(ledger, record->device), record->card.total_bytes,
+                           record->card.free_bytes);
+        break;
+    case RECORD_CARD_SAMPLE:
+        process->seen_on_gpu |= record->card.own_bytes != 0;
+        if (record->device)
+            device_note_sample(ledger_device(ledger, record->device), record, payload);
+        break;
+    case RECORD_IDENTITY:
+        for (size_t at = 0; at < payload.size; at += strlen(payload.data + at) + 1)
+            set_label(ledger, payload.data + at);
+        break;
+    case RECORD_NOTICE:
+        add_notice(ledger, payload);
+        break;
+    case RECORD_EXCEPTION:
+        process->exception_type = intern(ledger, payload, 0);
+        process->exception_message = intern(ledger, payload, 1);
+        process->exception_is_oom = (record->flags & FLAG_OUT_OF_MEMORY) != 0;
+        break;
+    case RECORD_EXIT:
+        process->exit_signal = record->exit.signal;
+        process->exit_code = record->exit.signal ? UNKNOWN : record->exit.code;
+        failures_settle(ledger);
+        break;
+    case RECORD_END:
+        process->end_reason = record->end.reason;
+        failures_settle(ledger);
+        break;
+    case RECORD_PROCESS:
+        apply_process(ledger, record, payload);
+        break;
+    case RECORD_LOSS:
+        process->lost_events += record->loss.events;
+        break;
+    case RECORD_HOST_SAMPLE:
+        apply_host_sample(ledger, record);
+        break;
+    case RECORD_CGROUP:
+        apply_cgroup(process, record);
+        break;
+    case RECORD_DUMP:
+        apply_dump(ledger, record, payload);
+        break;
+    default:
+        break;
+    }
+}
+
+void ledger_apply(struct ledger *ledger, const struct record *record, struct payload payload)
+{
+    if (record->time_ns > ledger->process.now_ns)
+        ledger->process.now_ns = record->time_ns;
+    if (record->kind == RECORD_ALLOC ||
+        (record->kind == RECORD_FREE && ledger_find_device(ledger, record->device)))
+        device_apply_block(ledger_device(ledger, record->device), &ledger->catalog, record);
+    else
+        apply_rare(ledger, record, payload);
+}
+
+const char *ledger_label(const struct ledger *ledger, const char *name)
+{
+    VECTOR_EACH(label, &ledger->labels)
+        if (strcmp(ledger_text(ledger, label->name), name) == 0)
+            return ledger_text(ledger, label->value);
+    return "";
+}
+
+uint64_t ledger_label_number(const struct ledger *ledger, const char *name)
+{
+    const char *text = ledger_label(ledger, name);
+    size_t digits = strspn(text, "0123456789");
+
+    return digits && digits < 10 && !text[digits] ? strtoull(text, NULL, 10) : UNKNOWN;
+}
+
+uint64_t ledger_rank(const struct ledger *ledger)
+{
+    static const char *const variables[] = {RANK_VARIABLES};
+    uint64_t rank = UNKNOWN;
+
+    for (size_t i = 0; i < COUNT_OF(variables) && rank == UNKNOWN; i++)
+        rank = ledger_label_number(ledger, variables[i]);
+    return rank;
+}
+
+uint64_t ledger_wall_ns(const struct ledger *ledger, uint64_t time_ns)
+{
+    return ledger->process.start_wall_ns + time_ns - ledger->process.start_ns;
+}
+
+uint64_t ledger_elapsed_ns(const struct ledger *ledger, uint64_t time_ns)
+{
+    return time_ns > ledger->process.start_ns ? time_ns - ledger->process.start_ns : 0;
+}
+
+bool ledger_has_gpu(const struct ledger *ledger)
+{
+    return ledger->devices.count && DEVICE_IS_GPU(ledger->devices.items[0].facts.id);
+}
+
+bool ledger_ended_abruptly(const struct ledger *ledger)
+{
+    const struct process *process = &ledger->process;
+
+    if (process->exit_signal != UNKNOWN)
+        return process->exit_signal != 0;
+    return process->end_reason == END_GONE && process->attached;
+}
+
+bool ledger_ended_badly(const struct ledger *ledger)
+{
+    const struct process *process = &ledger->process;
+
+    return ledger_ended_abruptly(ledger) ||
+           (process->exit_code == UNKNOWN ? process->end_reason == END_GONE
+                                          : process->exit_code != 0);
+}
+
+uint64_t ledger_cpu_percent(const struct ledger *ledger)
+{
+    const struct process *process = &ledger->process;
+
+    if (process->cpu_ns == UNKNOWN || process->cpu_ns < process->first_cpu_ns ||
+        process->last_sample_ns < process->first_sample_ns + 100 * MILLISECOND_NS)
+        return UNKNOWN; /* the kernel counts in ticks, too coarse for a shorter span */
+    return (process->cpu_ns - process->first_cpu_ns) /
+           ((process->last_sample_ns - process->first_sample_ns) / 100);
+}

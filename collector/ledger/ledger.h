@@ -1,0 +1,74 @@
+/* ledger.h: everything known about one process image, built from its records alone.
+ * The same records give the same ledger, live or replayed. It trusts no field of a record, and its
+ * size follows live blocks and distinct stacks, never the length of the run. One thread at a time.
+ */
+#pragma once
+
+#include "internal/clock.h"
+#include "ledger/failures.h"
+#include "ledger/reservations.h"
+
+struct process {
+    uint64_t pid, parent_pid, host, attached;
+    uint64_t start_ns, start_wall_ns, now_ns;
+    uint64_t exit_code, exit_signal, end_reason; /* the first two may be UNKNOWN */
+    uint64_t exception_type, exception_message, exception_is_oom;
+    uint64_t lost_events;
+    uint64_t is_dump; /* the books stop at a failure, though the end may be known */
+    uint64_t dump;    /* string: the name of the dump made when it ended abruptly */
+
+    /* Sampled; UNKNOWN until then. */
+    uint64_t rss_bytes, pss_bytes, vms_bytes, peak_rss_bytes, peak_pss_bytes, peak_vms_bytes;
+    uint64_t cpu_ns, first_cpu_ns, first_sample_ns, last_sample_ns;
+    uint64_t cgroup_limit_bytes, cgroup_oom_kills;
+    uint64_t oom_kill_ns; /* when cgroup_oom_kills last rose, or 0 */
+    uint64_t seen_on_gpu; /* the driver lists it among a card's users */
+};
+
+struct label {
+    uint64_t name, value; /* strings */
+};
+
+struct ledger {
+    struct process process;
+    struct catalog catalog;
+    VECTOR_OF(struct label) labels;   /* see identity.h */
+    VECTOR_OF(uint64_t) notices;      /* strings */
+    VECTOR_OF(struct device) devices; /* by id */
+    struct reservations reservations;
+    struct failures failures;
+    struct timeline host_timeline;
+};
+
+void ledger_init(struct ledger *ledger);
+void ledger_free(struct ledger *ledger);
+
+/* Kinds that it doesn't know are ignored. */
+void ledger_apply(struct ledger *ledger, const struct record *record, struct payload payload);
+
+/* Adds the device if it is new, which moves the others. */
+struct device *ledger_device(struct ledger *ledger, uint64_t id);
+const struct device *ledger_find_device(const struct ledger *ledger, uint64_t id);
+
+static inline const char *ledger_text(const struct ledger *ledger, uint64_t id)
+{
+    return catalog_text(&ledger->catalog, id);
+}
+
+/* "" if it has none. */
+const char *ledger_label(const struct ledger *ledger, const char *name);
+
+/* A label that is a number, or UNKNOWN. */
+uint64_t ledger_label_number(const struct ledger *ledger, const char *name);
+uint64_t ledger_rank(const struct ledger *ledger);
+
+uint64_t ledger_wall_ns(const struct ledger *ledger, uint64_t time_ns);
+uint64_t ledger_elapsed_ns(const struct ledger *ledger, uint64_t time_ns);
+bool ledger_has_gpu(const struct ledger *ledger);
+
+/* Gone without a word, though it would have said; or killed by a signal. */
+bool ledger_ended_abruptly(const struct ledger *ledger);
+bool ledger_ended_badly(const struct ledger *ledger);
+
+/* The mean between its first and last sample, where 100 is one core; or UNKNOWN. */
+uint64_t ledger_cpu_percent(const struct ledger *ledger);

@@ -1,0 +1,323 @@
+#include "ledger/reservations.h"
+
+#include "ledger/ledger.h"
+
+#define MOST_ENDED 16
+#define MOST_POOLS 1024
+
+/* Each call frees only its own kind of memory, so the kind is part of the key. */
+static uint64_t key_of(uint64_t memory, uint64_t address)
+{
+    uint64_t family =
+        memory == MEMORY_MANAGED || memory == MEMORY_STREAM_ORDERED ? MEMORY_DEVICE : memory;
+    return address ^ (family + 1) << 60;
+}
+
+bool reservations_is_for_cache(const struct catalog *catalog, const struct record *record,
+                               uint64_t memory)
+{
+    if (record->flags & FLAG_FOR_CACHE)
+        return true;
+    /* With caching off, or its async backend, PyTorch takes each tensor from the driver. */
+    return catalog_stack(catalog, record->stack)->flags & FLAG_FOR_CACHE &&
+           !(record->flags & FLAG_CACHING_OFF) && memory != MEMORY_STREAM_ORDERED &&
+           DEVICE_IS_GPU(record->device);
+}
+
+static struct pool *find_pool(struct reservations *reservations, uint64_t handle)
+{
+    VECTOR_EACH(pool, &reservations->pools)
+        if (pool->handle == handle)
+            return pool;
+    return NULL;
+}
+
+/* Returns the change in the pool's idle bytes. */
+static uint64_t settle_pool(struct pool *pool)
+{
+    uint64_t before = pool->idle_bytes;
+
+    pool->idle_bytes =
+        pool->footprint_bytes > pool->live_bytes ? pool->footprint_bytes - pool->live_bytes : 0;
+    return pool->idle_bytes - before;
+}
+
+static void book_idle(struct ledger *ledger, const struct pool *pool, uint64_t change)
+{
+    if (change)
+        device_change(ledger_device(ledger, pool->device), &ledger->catalog, pool->idle_stack,
+                      (struct share){0}, (struct share){change, 0}, ledger->process.now_ns);
+}
+
+static void apply_pool(struct ledger *ledger, const struct record *record)
+{
+    struct reservations *all = &ledger->reservations;
+    struct pool *pool = find_pool(all, record->reservation.owner_handle);
+
+    if (!pool && all->pools.count < MOST_POOLS && record->reservation.size_bytes) {
+        pool = VECTOR_ADD(&all->pools);
+        pool->handle = record->reservation.owner_handle;
+    }
+    if (!pool)
+        return;
+    /* Growth is booked by the allocation that follows, which knows the stack. */
+    bool has_shrunk = record->reservation.size_bytes < pool->live_bytes + pool->idle_bytes;
+    pool->footprint_bytes = record->reservation.size_bytes;
+    if (has_shrunk)
+        book_idle(ledger, pool, settle_pool(pool));
+    if (!pool->footprint_bytes && !pool->live_bytes)
+        VECTOR_REMOVE(&all->pools, pool - all->pools.items);
+}
+
+/* Whatever shrinks is booked before whatever grows, so that no false peak lies between them. */
+static void book(struct ledger *ledger, const struct reservation *reservation, bool is_new)
+{
+    struct share size = {reservation->size_bytes, 1};
+    struct share change = is_new ? size : share_negated(size);
+    struct pool *pool = reservation->memory == MEMORY_STREAM_ORDERED
+                            ? find_pool(&ledger->reservations, reservation->owner_handle)
+                            : NULL;
+    uint64_t idle_change = 0;
+
+    if (pool) {
+        if (!pool->idle_bytes) {
+            pool->idle_stack = reservation->stack;
+            pool->device = reservation->device;
+        }
+        pool->live_bytes =
+            is_new || pool->live_bytes > size.bytes ? pool->live_bytes + change.bytes : 0;
+        idle_change = settle_pool(pool);
+    }
+    if (pool && (int64_t)idle_change < 0)
+        book_idle(ledger, pool, idle_change);
+    device_change(ledger_device(ledger, reservation->device), &ledger->catalog, reservation->stack,
+                  reservation->role == ROLE_DIRECT ? change : (struct share){0}, change,
+                  ledger->process.now_ns);
+    if (pool && (int64_t)idle_change > 0)
+        book_idle(ledger, pool, idle_change);
+}
+
+static struct reservation *find(struct ledger *ledger, uint64_t key)
+{
+    return MAP_FIND(&ledger->reservations.live, struct reservation, key);
+}
+
+static void end(struct ledger *ledger, struct reservation *reservation)
+{
+    book(ledger, reservation, false);
+    ledger_device(ledger, reservation->device)->facts.frees += reservation->role == ROLE_DIRECT;
+    MAP_REMOVE(&ledger->reservations.live, reservation);
+}
+
+static void begin(struct ledger *ledger, const struct reservation *reservation)
+{
+    struct reservation *stale = find(ledger, reservation->key);
+
+    if (stale)
+        end(ledger, stale);
+    *MAP_INSERT(&ledger->reservations.live, struct reservation, reservation->key) = *reservation;
+    book(ledger, reservation, true);
+}
+
+static void apply_reserve(struct ledger *ledger, const struct record *record)
+{
+    struct reservations *all = &ledger->reservations;
+    uint64_t memory = record->reservation.memory, address = record->reservation.address;
+    bool is_segment = reservations_is_for_cache(&ledger->catalog, record, memory);
+    struct reservation reservation = {
+        .key = key_of(memory, memory == MEMORY_VIRTUAL ? ++all->last_serial : address),
+        .address = address,
+        .size_bytes = record->reservation.size_bytes,
+        .stack = record->stack,
+        .time_ns = record->time_ns,
+        .device = record->device,
+        .memory = memory,
+        .role = is_segment ? ROLE_SEGMENT : ROLE_DIRECT,
+        .owner_handle = record->reservation.owner_handle,
+        .references = 1,
+    };
+
+    if (memory >= MEMORY_KINDS || !reservation.key || !address)
+        return;
+    if (memory == MEMORY_VIRTUAL)
+        map_put(&all->handles, address, reservation.key);
+    begin(ledger, &reservation);
+
+    struct device *device = ledger_device(ledger, record->device);
+    device->facts.allocations += !is_segment;
+    device->facts.segments += is_segment;
+}
+
+static void end_if_unused(struct ledger *ledger, struct reservation *reservation)
+{
+    if (reservation->references || reservation->mappings)
+        return;
+
+    struct map *handles = &ledger->reservations.handles;
+    struct map_pair *handle = MAP_FIND(handles, struct map_pair, reservation->address);
+    if (handle && handle->value == reservation->key)
+        MAP_REMOVE(handles, handle);
+    end(ledger, reservation);
+}
+
+static struct reservation *find_by_handle(struct ledger *ledger, uint64_t handle)
+{
+    return find(ledger, map_get(&ledger->reservations.handles, handle));
+}
+
+static void apply_release(struct ledger *ledger, const struct record *record)
+{
+    struct reservations *all = &ledger->reservations;
+    uint64_t address = record->reservation.address;
+
+    if (record->reservation.memory == MEMORY_VIRTUAL) {
+        struct reservation *reservation = find_by_handle(ledger, address);
+        if (reservation && reservation->references) {
+            reservation->references--;
+            end_if_unused(ledger, reservation);
+        }
+        return;
+    }
+
+    struct reservation *reservation = find(ledger, key_of(record->reservation.memory, address));
+    if (!reservation && record->flags & FLAG_ANY_MEMORY)
+        reservation = find(ledger, key_of(MEMORY_PINNED, address));
+    /* If this one fails, it must not bring back an earlier release of the same address. */
+    for (size_t at = all->ended.count; at-- > 0;)
+        if (all->ended.items[at].address == address || (at == 0 && all->ended.count >= MOST_ENDED))
+            VECTOR_REMOVE(&all->ended, at);
+    if (reservation) {
+        *VECTOR_ADD(&all->ended) = *reservation;
+        end(ledger, reservation);
+    }
+}
+
+static void apply_failed_release(struct ledger *ledger, const struct record *record)
+{
+    struct reservations *all = &ledger->reservations;
+
+    VECTOR_EACH(ended, &all->ended) {
+        if (ended->address != record->reservation.address || !ended->key)
+            continue;
+        begin(ledger, ended);
+        ledger_device(ledger, ended->device)->facts.frees -= ended->role == ROLE_DIRECT;
+        VECTOR_REMOVE(&all->ended, ended - all->ended.items);
+        return;
+    }
+}
+
+/* The index of the first mapping that ends after `address`. */
+static size_t mapping_index(const struct reservations *all, uint64_t address)
+{
+    size_t low = 0, high = all->mappings.count;
+
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        const struct mapping *mapping = &all->mappings.items[middle];
+        if (mapping->address + mapping->size_bytes <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static void apply_map(struct ledger *ledger, const struct record *record)
+{
+    struct reservations *all = &ledger->reservations;
+    struct reservation *reservation = find_by_handle(ledger, record->mapping.handle);
+    size_t at = mapping_index(all, record->mapping.address);
+
+    if (!reservation) /* imported from another process, whose memory it is */
+        return;
+    reservation->mappings++;
+    VECTOR_ADD(&all->mappings);
+    memmove(all->mappings.items + at + 1, all->mappings.items + at,
+            (all->mappings.count - 1 - at) * sizeof *all->mappings.items);
+    all->mappings.items[at] =
+        (struct mapping){record->mapping.address, record->mapping.size_bytes, reservation->key};
+}
+
+static void apply_unmap(struct ledger *ledger, const struct record *record)
+{
+    struct reservations *all = &ledger->reservations;
+    uint64_t start = record->mapping.address, limit = start + record->mapping.size_bytes;
+    size_t first = mapping_index(all, start), past = mapping_index(all, limit);
+    struct mapping *mappings = all->mappings.items;
+
+    /* The driver refuses to unmap part of a mapping. */
+    if (first >= past || mappings[first].address < start ||
+        (past < all->mappings.count && mappings[past].address < limit))
+        return;
+    for (size_t at = first; at < past; at++) {
+        struct reservation *reservation = find(ledger, mappings[at].key);
+        if (reservation) {
+            reservation->mappings--;
+            end_if_unused(ledger, reservation);
+        }
+    }
+    memmove(mappings + first, mappings + past, (all->mappings.count - past) * sizeof *mappings);
+    all->mappings.count -= past - first;
+}
+
+static void apply_retain(struct ledger *ledger, const struct record *record)
+{
+    struct reservations *all = &ledger->reservations;
+    size_t at = mapping_index(all, record->mapping.address);
+
+    if (at == all->mappings.count || all->mappings.items[at].address > record->mapping.address)
+        return;
+    struct reservation *reservation = find(ledger, all->mappings.items[at].key);
+    if (reservation && record->mapping.handle) {
+        reservation->references++;
+        reservation->address = record->mapping.handle;
+        map_put(&all->handles, record->mapping.handle, reservation->key);
+    }
+}
+
+static int compare_keys(const void *a, const void *b)
+{
+    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+/* Virtual and stream-ordered memory outlive their context. */
+static void apply_context_end(struct ledger *ledger, const struct record *record)
+{
+    uint64_t context = record->reservation.owner_handle;
+    VECTOR_OF(uint64_t) keys = {0};
+
+    MAP_EACH(struct reservation, reservation, &ledger->reservations.live)
+        if (reservation->memory != MEMORY_VIRTUAL && reservation->memory != MEMORY_STREAM_ORDERED &&
+            (context ? reservation->owner_handle == context
+                     : reservation->device == record->device))
+            *VECTOR_ADD(&keys) = reservation->key;
+    VECTOR_SORT(&keys, compare_keys); /* a map's order differs after a checkpoint */
+    VECTOR_EACH(key, &keys)
+        end(ledger, find(ledger, *key));
+    VECTOR_FREE(&keys);
+}
+
+void reservations_apply(struct ledger *ledger, const struct record *record)
+{
+    static void (*const appliers[])(struct ledger *, const struct record *) = {
+        [RECORD_RESERVE] = apply_reserve,
+        [RECORD_RELEASE] = apply_release,
+        [RECORD_RELEASE_FAILED] = apply_failed_release,
+        [RECORD_MAP] = apply_map,
+        [RECORD_UNMAP] = apply_unmap,
+        [RECORD_RETAIN] = apply_retain,
+        [RECORD_CONTEXT_END] = apply_context_end,
+        [RECORD_POOL] = apply_pool,
+    };
+
+    appliers[record->kind](ledger, record);
+}
+
+void reservations_free(struct reservations *reservations)
+{
+    map_free(&reservations->live);
+    map_free(&reservations->handles);
+    VECTOR_FREE(&reservations->mappings);
+    VECTOR_FREE(&reservations->pools);
+    VECTOR_FREE(&reservations->ended);
+}

@@ -1,0 +1,47 @@
+/* reservations.h: what the process holds from the driver, and the driver's rules for when it ends.
+ */
+#pragma once
+
+#include "ledger/catalog.h"
+
+struct ledger;
+
+enum reservation_role {
+    ROLE_DIRECT = 0,  /* no framework inside: both allocated and reserved */
+    ROLE_SEGMENT = 1, /* a framework hands out blocks from it: only reserved */
+};
+
+struct reservation {
+    uint64_t key; /* the address and its kind of memory; for virtual memory, a serial number */
+    uint64_t address, size_bytes, stack, time_ns;
+    uint64_t device, memory, role, owner_handle;
+    uint64_t references, mappings; /* virtual memory lives while it has either */
+};
+
+struct mapping {
+    uint64_t address, size_bytes, key;
+};
+
+/* A stream-ordered pool keeps freed memory. Its idle bytes go to whoever made it grow. */
+struct pool {
+    uint64_t handle, device, footprint_bytes, live_bytes;
+    uint64_t idle_bytes, idle_stack;
+};
+
+struct reservations {
+    struct map live;                    /* struct reservation */
+    struct map handles;                 /* virtual memory: handle -> key. Handles are reused */
+    VECTOR_OF(struct mapping) mappings; /* by address */
+    VECTOR_OF(struct pool) pools;
+    VECTOR_OF(struct reservation) ended; /* the last few, in case the release turns out to fail */
+    uint64_t last_serial;
+};
+
+/* Applies the records from RECORD_RESERVE to RECORD_POOL. */
+void reservations_apply(struct ledger *ledger, const struct record *record);
+
+/* Whether a driver call was made for a framework's cache, which reports its own blocks and OOMs. */
+bool reservations_is_for_cache(const struct catalog *catalog, const struct record *record,
+                               uint64_t memory);
+
+void reservations_free(struct reservations *reservations);

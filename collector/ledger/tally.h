@@ -1,0 +1,67 @@
+/* tally.h: a running total by stack that also knows, exactly, what made up its peak.
+ *
+ * A new peak only starts a new epoch. The first change to a stack's share in an epoch saves the
+ * share as it was, which is what it was at the peak. So every operation takes constant time. */
+#pragma once
+
+#include <stdint.h>
+
+#include "util/vector.h"
+
+struct share {
+    uint64_t bytes, count;
+};
+
+struct tally_row {
+    struct share now, saved;
+    uint64_t saved_epoch;
+};
+
+struct tally {
+    struct {
+        uint64_t bytes, peak_bytes, peak_ns, epoch;
+    } total;
+    VECTOR_OF(struct tally_row) rows; /* by stack */
+};
+
+/* Negative changes wrap around, as unsigned sums do. */
+static inline void tally_change(struct tally *tally, uint64_t stack, struct share change,
+                                uint64_t time_ns)
+{
+    if (stack >= tally->rows.count)
+        VECTOR_EXTEND(&tally->rows, stack + 1 - tally->rows.count);
+    struct tally_row *row = &tally->rows.items[stack];
+
+    if (row->saved_epoch != tally->total.epoch) {
+        row->saved = row->now;
+        row->saved_epoch = tally->total.epoch;
+    }
+    row->now.bytes += change.bytes;
+    row->now.count += change.count;
+    tally->total.bytes += change.bytes;
+    if (tally->total.bytes > tally->total.peak_bytes) {
+        tally->total.peak_bytes = tally->total.bytes;
+        tally->total.peak_ns = time_ns;
+        tally->total.epoch++;
+    }
+}
+
+static inline struct share share_negated(struct share share)
+{
+    return (struct share){0 - share.bytes, 0 - share.count};
+}
+
+struct holding {
+    uint64_t stack;
+    struct share share;
+};
+
+typedef VECTOR_OF(struct holding) holding_list;
+
+enum moment {
+    MOMENT_NOW,
+    MOMENT_PEAK
+};
+
+/* Replaces the list's items with every stack that holds something at that moment. */
+void tally_list(const struct tally *tally, enum moment moment, holding_list *holdings);

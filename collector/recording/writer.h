@@ -1,0 +1,47 @@
+/* writer.h: writes one process's recording, as a series of segments under a size cap. */
+#pragma once
+
+#include <stdio.h>
+
+#include "ledger/ledger.h"
+#include "recording/codec.h"
+
+struct segment_size {
+    uint32_t number;
+    uint64_t size_bytes;
+};
+
+struct recorder {
+    char *folder;
+    uint64_t cap_bytes, checkpoint_bytes;
+    FILE *file; /* NULL before the first flush, and after an error */
+    uint32_t last_number;
+    VECTOR_OF(struct segment_size) segments;
+    struct encoder encoder;
+    byte_vector chunk, previous_chunk;
+};
+
+/* Takes `folder`, which must exist. The first flush starts a segment. */
+void recorder_init(struct recorder *recorder, char *folder, uint64_t cap_bytes);
+
+static inline void recorder_add(struct recorder *recorder, const struct record *record,
+                                struct payload payload)
+{
+    encoder_add(&recorder->encoder, record, payload);
+}
+
+static inline bool recorder_is_full(const struct recorder *recorder)
+{
+    size_t size = recorder->encoder.fields.count;
+    return size >= (size_t)1 << 20 || size >= recorder->cap_bytes;
+}
+
+/* Writes what was added. `ledger` must have had exactly the same records, as it may become the next
+ * segment's checkpoint; that is also how a later flush mends a failed one. Returns 0 or -errno. */
+int recorder_flush(struct recorder *recorder, const struct ledger *ledger);
+
+/* Does not flush. */
+void recorder_free(struct recorder *recorder);
+
+/* Writes a segment's header and checkpoint. The caller checks `out` for errors. */
+void segment_begin(FILE *out, uint32_t number, const struct ledger *ledger);

@@ -1,0 +1,98 @@
+#include "report/charts.h"
+
+#define CHART_ROWS 5
+#define MOST_CHART_COLUMNS 64
+#define AXIS_COLUMNS 11
+
+static unsigned eighths(uint64_t bytes, uint64_t total_bytes, unsigned cells)
+{
+    double share =
+        total_bytes && bytes < total_bytes ? (double)bytes / (double)total_bytes : bytes > 0;
+    unsigned count = (unsigned)(share * cells * 16 + 1) / 2;
+
+    return count ?: bytes > 0;
+}
+
+static void put_cell(struct page *page, struct levels levels, uint64_t top_bytes, unsigned row)
+{
+    static const char *const blocks[] = {" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+    unsigned inner = eighths(levels.inner_bytes, top_bytes, CHART_ROWS);
+    unsigned outer = eighths(levels.outer_bytes, top_bytes, CHART_ROWS), floor = 8 * row;
+    unsigned filled = inner <= floor ? 0 : inner - floor < 8 ? inner - floor : 8;
+
+    if (filled)
+        page_put(page, INK_CYAN, "%s", page->unicode ? blocks[filled] : filled >= 4 ? "#" : "_");
+    else if (outer >= floor + 4 || (outer && !row))
+        page_put(page, INK_DIM, "%s", page->unicode ? "░" : ".");
+    else
+        page_put(page, INK_PLAIN, " ");
+}
+
+static void put_row(struct page *page, const struct levels *columns, unsigned count,
+                    uint64_t top_bytes, unsigned row)
+{
+    struct short_text top = text_size(top_bytes);
+    const char *label = row == CHART_ROWS - 1 ? top.text : row ? "" : "0";
+
+    page_put(page, INK_DIM, "%*s %s", AXIS_COLUMNS - 1, label, page->unicode ? "│" : "|");
+    for (unsigned column = 0; column < count; column++)
+        put_cell(page, columns[column], top_bytes, row);
+    page_end_line(page);
+}
+
+void chart_timeline(struct page *page, const struct ledger *ledger, const struct chart *chart)
+{
+    struct levels columns[MOST_CHART_COLUMNS], highest = {0};
+    uint64_t start_ns = chart->timeline->scale.start_ns;
+    unsigned count = page->width - AXIS_COLUMNS - 2;
+
+    if (!chart->timeline->points.count || chart->end_ns < start_ns)
+        return;
+    count = count < MOST_CHART_COLUMNS ? count : MOST_CHART_COLUMNS;
+    uint64_t span_ns = (chart->end_ns - start_ns) / count;
+    for (unsigned column = 0; column < count; column++) {
+        uint64_t from_ns = start_ns + column * span_ns;
+        columns[column] = timeline_highest(chart->timeline, from_ns,
+                                           column + 1 == count ? chart->end_ns : from_ns + span_ns);
+        levels_raise(&highest, columns[column]);
+    }
+
+    uint64_t top_bytes =
+        highest.inner_bytes > highest.outer_bytes ? highest.inner_bytes : highest.outer_bytes;
+    if (chart->capacity_bytes >= top_bytes && chart->capacity_bytes / 2 <= top_bytes)
+        top_bytes = chart->capacity_bytes;
+    for (unsigned row = CHART_ROWS; row-- > 0;)
+        put_row(page, columns, count, top_bytes, row);
+
+    struct short_text end = text_duration(ledger_elapsed_ns(ledger, chart->end_ns));
+    page_pad_to(page, AXIS_COLUMNS + 1);
+    page_put(page, INK_DIM, "%s", text_duration(ledger_elapsed_ns(ledger, start_ns)).text);
+    page_pad_to(page, AXIS_COLUMNS + count / 2 - 11);
+    page_put(page, INK_CYAN, "%s", page->unicode ? "█" : "#");
+    page_put(page, INK_DIM, " %s  %s %s", chart->inner_name, page->unicode ? "░" : ".",
+             chart->outer_name);
+    page_pad_to(page, AXIS_COLUMNS + 1 + count - (unsigned)strlen(end.text));
+    page_put(page, INK_DIM, "%s", end.text);
+    page_end_line(page);
+}
+
+void chart_share(struct page *page, uint64_t bytes, uint64_t total_bytes)
+{
+    static const char *const blocks[] = {"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"};
+    unsigned start = page->column;
+
+    page_put(page, INK_BOLD, "%10s", text_size(bytes).text);
+    if (bytes != UNKNOWN && total_bytes != UNKNOWN && total_bytes) {
+        double percent = 100.0 * (double)bytes / (double)total_bytes;
+        unsigned length = eighths(bytes, total_bytes, BAR_COLUMNS);
+
+        if (bytes && percent < 0.5)
+            page_put(page, INK_PLAIN, "  <1%% ");
+        else
+            page_put(page, INK_PLAIN, " %3.0f%% ", percent);
+        for (unsigned cell = 0; cell < (length + (page->unicode ? 0 : 4)) / 8; cell++)
+            page_put(page, INK_CYAN, "%s", page->unicode ? "█" : "#");
+        page_put(page, INK_CYAN, "%s", page->unicode ? blocks[length % 8] : "");
+    }
+    page_pad_to(page, start + 17 + BAR_COLUMNS);
+}

@@ -1,0 +1,365 @@
+#include "report/json.h"
+
+#include "analysis/breakdown.h"
+#include "analysis/ranks.h"
+#include "analysis/sites.h"
+#include "util/text.h"
+
+static void add_place(cJSON *out, const struct catalog *catalog, const struct frame *frame)
+{
+    json_text(out, "file", catalog_text(catalog, frame->file ?: frame->module));
+    json_number(out, "line", frame->line ?: UNKNOWN);
+    json_text(out, "function", catalog_text(catalog, frame->function));
+}
+
+cJSON *report_json_frame(const struct catalog *catalog, const struct frame *frame)
+{
+    cJSON *out = json_object(NULL, NULL);
+
+    add_place(out, catalog, frame);
+    json_text(out, "kind", frame->module ? "native" : "python");
+    if (frame->module) {
+        json_text(out, "module", catalog_text(catalog, frame->module));
+        json_number(out, "offset", frame->offset);
+    }
+    return out;
+}
+
+static cJSON *add_site(cJSON *parent, const char *name, const struct catalog *catalog,
+                       uint64_t stack_id, struct share share)
+{
+    const struct stack *stack = catalog_stack(catalog, stack_id);
+    const struct frame *site = catalog_frame(catalog, stack->site);
+    cJSON *out = json_object(parent, name);
+
+    add_place(out, catalog, site);
+    json_text(out, "source", catalog_text(catalog, site->source));
+    json_number(out, "bytes", share.bytes);
+    json_number(out, "count", share.count);
+    json_null(out, "category");
+    json_text(out, "op", catalog_text(catalog, stack->op));
+    json_text(out, "owner", catalog_text(catalog, stack->owner));
+    json_bool(out, "stack_truncated", (stack->flags & FLAG_TRUNCATED) != 0);
+
+    cJSON *frames = json_array(out, "stack");
+    for (uint64_t depth = 0; depth < stack->count; depth++)
+        json_add(frames, NULL,
+                 report_json_frame(catalog, catalog_stack_frame(catalog, stack, depth)));
+    return out;
+}
+
+/* Frees the list. */
+static void add_sites(cJSON *parent, const char *name, const struct catalog *catalog,
+                      struct site_list list)
+{
+    cJSON *sites = json_array(parent, name);
+
+    VECTOR_EACH(site, &list.sites) {
+        cJSON *ops = json_array(add_site(sites, NULL, catalog, site->stack, site->share), "ops");
+        VECTOR_EACH(op, &site->ops) {
+            cJSON *out = json_object(ops, NULL);
+            json_text(out, "op", catalog_text(catalog, op->op));
+            json_number(out, "bytes", op->share.bytes);
+            json_number(out, "count", op->share.count);
+        }
+    }
+    sites_free(&list);
+}
+
+static void add_card(cJSON *parent, const struct ledger *ledger, uint64_t device,
+                     const struct card *card)
+{
+    if (!DEVICE_IS_GPU(device)) {
+        json_null(parent, "card");
+        return;
+    }
+    struct breakdown breakdown = breakdown_of(ledger, card);
+    cJSON *out = json_object(parent, "card");
+
+    json_seconds(out, "time_s", ledger_elapsed_ns(ledger, card->figures.time_ns));
+    json_number(out, "capacity_bytes", card->figures.total_bytes);
+    json_number(out, "excess_bytes", breakdown.excess_bytes);
+    cJSON *rows = json_array(out, "rows");
+    VECTOR_EACH(row, &breakdown.rows) {
+        cJSON *entry = json_object(rows, NULL);
+        json_text(entry, "kind", row_kind_name(row->kind));
+        json_text(entry, "owner", row->owner ? ledger_text(ledger, row->owner->name) : NULL);
+        json_number(entry, "bytes", row->bytes);
+        json_bool(entry, "sampled", !row->owner);
+    }
+    cJSON *neighbours = json_array(out, "other_processes");
+    VECTOR_EACH(neighbour, &card->neighbours) {
+        cJSON *entry = json_object(neighbours, NULL);
+        json_number(entry, "pid", neighbour->pid);
+        json_number(entry, "rank", neighbour->rank);
+        json_number(entry, "bytes", neighbour->size_bytes);
+    }
+    VECTOR_FREE(&breakdown.rows);
+}
+
+static int compare_owners(const void *a, const void *b)
+{
+    const struct owner *left = a, *right = b;
+    return COMPARE(right->peak_bytes, left->peak_bytes) ?: COMPARE(left->name, right->name);
+}
+
+static void add_owners(cJSON *parent, const struct catalog *catalog, const struct device *device)
+{
+    cJSON *owners = json_array(parent, "owners");
+    struct card card = {0};
+
+    card_copy(&card, &device->now);
+    VECTOR_SORT(&card.owners, compare_owners);
+    VECTOR_EACH(owner, &card.owners) {
+        cJSON *out = json_object(owners, NULL);
+        json_text(out, "owner", catalog_text(catalog, owner->name));
+        json_number(out, "peak_bytes", owner->peak_bytes);
+        json_number(out, "live_bytes", owner->reserved_bytes);
+        add_site(out, "site", catalog, owner->peak_stack, (struct share){UNKNOWN, UNKNOWN});
+        add_sites(out, "sites", catalog, sites_of_owner(catalog, device, owner->name));
+    }
+    card_free(&card);
+}
+
+static void add_timeline(cJSON *parent, const struct ledger *ledger,
+                         const struct timeline *timeline, const char *inner_name,
+                         const char *outer_name)
+{
+    cJSON *out = json_object(parent, "timeline");
+
+    json_seconds(out, "start_s", ledger_elapsed_ns(ledger, timeline->scale.start_ns));
+    json_number(out, "span_ns", UINT64_C(1) << timeline->scale.span_shift);
+    cJSON *inner = json_array(out, inner_name), *outer = json_array(out, outer_name);
+    VECTOR_EACH(point, &timeline->points) {
+        json_number(inner, NULL, point->inner_bytes);
+        json_number(outer, NULL, point->outer_bytes);
+    }
+}
+
+static void add_device(cJSON *parent, const struct ledger *ledger, const struct device *device)
+{
+    const struct catalog *catalog = &ledger->catalog;
+    cJSON *out = json_object(parent, NULL);
+
+    json_text(out, "device", text_device(device->facts.id).text);
+    json_text(out, "name", catalog_text(catalog, device->facts.name));
+    json_text(out, "uuid", catalog_text(catalog, device->facts.uuid));
+    json_number(out, "capacity_bytes", device->now.figures.total_bytes);
+    json_number(out, "allocations", device->facts.allocations);
+    json_number(out, "frees", device->facts.frees);
+    json_number(out, "retries", device->facts.retries);
+    json_number(out, "live_bytes", device->allocated.total.bytes);
+    json_number(out, "reserved_bytes", device->reserved.total.bytes);
+    json_number(out, "peak_allocated_bytes", device->allocated.total.peak_bytes);
+    json_number(out, "peak_reserved_bytes", device->reserved.total.peak_bytes);
+    json_seconds(out, "peak_time_s", ledger_elapsed_ns(ledger, device->allocated.total.peak_ns));
+    add_sites(out, "peak_sites", catalog, sites_of_tally(catalog, &device->allocated, MOMENT_PEAK));
+    add_sites(out, "live_sites", catalog, sites_of_tally(catalog, &device->allocated, MOMENT_NOW));
+    json_null(out, "leaks");
+    add_owners(out, catalog, device);
+    add_card(out, ledger, device->facts.id, &device->fullest);
+    add_timeline(out, ledger, &device->timeline, "allocated_bytes", "reserved_bytes");
+}
+
+const char *report_outcome_name(const struct oom *oom)
+{
+    return oom->facts.outcome == OUTCOME_FATAL    ? "fatal"
+           : oom->facts.outcome == OUTCOME_CAUGHT ? "caught"
+                                                  : NULL;
+}
+
+static void add_dump(cJSON *parent, const struct member *member, uint64_t name)
+{
+    AUTO_FREE char *path = member_dump_path(member, name);
+    json_text(parent, "dump", path);
+}
+
+static void add_evidence(cJSON *parent, const struct oom *oom)
+{
+    __auto_type figures = &oom->card.figures;
+    cJSON *out = json_object(parent, "evidence");
+
+    json_number(out, "free_bytes", oom->facts.free_bytes);
+    json_number(out, "capacity_bytes", figures->total_bytes);
+    json_number(out, "allocated_bytes", figures->allocated_bytes);
+    json_number(out, "reserved_bytes", figures->reserved_bytes);
+    json_number(out, "idle_bytes",
+                figures->reserved_bytes >= figures->allocated_bytes
+                    ? figures->reserved_bytes - figures->allocated_bytes
+                    : UNKNOWN);
+    json_null(out, "shortfall_bytes");
+    json_null(out, "largest_free_block_bytes");
+}
+
+static void add_oom(cJSON *parent, const struct member *member, const struct oom *oom)
+{
+    const struct ledger *ledger = member->ledger;
+    cJSON *out = json_object(parent, NULL);
+
+    json_text(out, "device", text_device(oom->facts.device).text);
+    json_number(out, "requested_bytes", oom->facts.requested_bytes);
+    json_text(out, "outcome", report_outcome_name(oom));
+    json_number(out, "count", oom->facts.count);
+    json_text(out, "reported_by",
+              oom->facts.reporter == REPORTER_KERNEL      ? "kernel"
+              : oom->facts.reporter == REPORTER_FRAMEWORK ? "framework"
+                                                          : "driver");
+    json_seconds(out, "time_s", ledger_elapsed_ns(ledger, oom->facts.time_ns));
+    json_seconds(out, "timestamp", ledger_wall_ns(ledger, oom->facts.time_ns));
+    add_dump(out, member, oom->facts.dump);
+    add_site(out, "site", &ledger->catalog, oom->facts.stack,
+             (struct share){oom->facts.requested_bytes, oom->facts.count});
+    json_text(out, "cause", DEVICE_IS_GPU(oom->facts.device) ? "unknown" : "host_memory");
+    json_null(out, "culprit");
+    json_null(out, "advice");
+    add_evidence(out, oom);
+    add_sites(out, "live_sites", &ledger->catalog,
+              sites_of_holdings(&ledger->catalog, &oom->holdings));
+    add_card(out, ledger, oom->facts.device, &oom->card);
+}
+
+static void add_failed_calls(cJSON *parent, const struct ledger *ledger)
+{
+    cJSON *calls = json_array(parent, "failed_calls");
+
+    VECTOR_EACH(call, &ledger->failures.calls) {
+        cJSON *out = json_object(calls, NULL);
+        json_text(out, "device", text_device(call->device).text);
+        json_number(out, "requested_bytes", call->size_bytes);
+        json_number(out, "error", call->error);
+        json_number(out, "count", call->count);
+        add_site(out, "site", &ledger->catalog, call->stack,
+                 (struct share){call->size_bytes, call->count});
+    }
+}
+
+static void add_host_memory(cJSON *parent, const struct ledger *ledger)
+{
+    const struct process *process = &ledger->process;
+    cJSON *out = json_object(parent, "sampled");
+
+    json_number(out, "rss_bytes", process->rss_bytes);
+    json_number(out, "pss_bytes", process->pss_bytes);
+    json_number(out, "vms_bytes", process->vms_bytes);
+    json_number(out, "peak_pss_bytes", process->peak_pss_bytes);
+    json_number(out, "peak_vms_bytes", process->peak_vms_bytes);
+    json_number(out, "cpu_percent", ledger_cpu_percent(ledger));
+    json_number(out, "cgroup_limit_bytes", process->cgroup_limit_bytes);
+    json_number(out, "cgroup_oom_kills", process->cgroup_oom_kills);
+    add_timeline(out, ledger, &ledger->host_timeline, "pss_bytes", "rss_bytes");
+}
+
+static void add_exit(cJSON *parent, const struct ledger *ledger)
+{
+    const struct process *process = &ledger->process;
+    cJSON *out = json_object(parent, "exit");
+
+    json_number(out, "code", process->exit_code);
+    json_number(out, "signal", process->exit_signal ?: UNKNOWN);
+    json_bool(out, "abrupt", ledger_ended_abruptly(ledger));
+    json_bool(out, "exec", process->end_reason == END_EXEC);
+    json_text(out, "exception", ledger_text(ledger, process->exception_type));
+}
+
+static void add_identity(cJSON *out, const struct ledger *ledger)
+{
+    const struct process *process = &ledger->process;
+
+    json_number(out, "pid", process->pid);
+    json_number(out, "parent_pid", process->parent_pid);
+    json_text(out, "host", ledger_text(ledger, process->host));
+    json_number(out, "rank", ledger_rank(ledger));
+    json_number(out, "local_rank", ledger_label_number(ledger, "LOCAL_RANK"));
+    json_text(out, "run", ledger_label(ledger, "run"));
+    json_text(out, "command", ledger_label(ledger, "command"));
+    json_seconds(out, "timestamp", process->start_wall_ns);
+    json_seconds(out, "duration_s", ledger_elapsed_ns(ledger, process->now_ns));
+}
+
+/* Frees the list. */
+static void add_texts(cJSON *parent, const char *name, name_list *texts)
+{
+    cJSON *out = json_array(parent, name);
+
+    VECTOR_EACH(text, texts)
+        json_text(out, NULL, *text);
+    name_list_free(texts);
+}
+
+static void add_trespasses(cJSON *parent, const struct job *job, const struct member *member)
+{
+    cJSON *strays = json_array(parent, "stray_devices");
+
+    VECTOR_EACH(device, &member->ledger->devices) {
+        const struct member *victim = ranks_trespassed_on(job, member, device);
+        if (!victim)
+            continue;
+        cJSON *out = json_object(strays, NULL);
+        json_text(out, "device", text_device(device->facts.id).text);
+        json_number(out, "belongs_to_rank", ledger_rank(victim->ledger));
+        json_number(out, "peak_reserved_bytes", device->reserved.total.peak_bytes);
+    }
+}
+
+static void add_process(cJSON *parent, const struct job *job, const struct member *member,
+                        bool with_blocks)
+{
+    const struct ledger *ledger = member->ledger;
+    cJSON *out = json_object(parent, NULL);
+    name_list warnings = {0};
+
+    add_identity(out, ledger);
+    json_text(out, "coverage", member_coverage(member));
+    json_bool(out, "complete", member_is_complete(member));
+    json_bool(out, "running", member->is_running);
+    json_number(out, "lost_events", ledger->process.lost_events);
+    member_warnings(member, &warnings);
+    add_texts(out, "warnings", &warnings);
+    add_exit(out, ledger);
+    add_dump(out, member, ledger->process.dump);
+    json_number(out, "peak_rss_bytes", ledger->process.peak_rss_bytes);
+    add_host_memory(out, ledger);
+
+    cJSON *devices = json_array(out, "devices"), *ooms = json_array(out, "ooms");
+    VECTOR_EACH(device, &ledger->devices)
+        add_device(devices, ledger, device);
+    VECTOR_EACH(oom, &ledger->failures.ooms)
+        add_oom(ooms, member, oom);
+    add_failed_calls(out, ledger);
+    add_trespasses(out, job, member);
+    if (with_blocks)
+        json_add(out, "live", report_json_blocks(ledger));
+}
+
+static void add_first_oom(cJSON *parent, const struct member *member)
+{
+    if (!member) {
+        json_null(parent, "first_oom");
+        return;
+    }
+    cJSON *out = json_object(parent, "first_oom");
+    json_number(out, "pid", member->ledger->process.pid);
+    json_text(out, "host", ledger_text(member->ledger, member->ledger->process.host));
+    json_number(out, "rank", ledger_rank(member->ledger));
+}
+
+cJSON *report_json(const struct job *job, bool with_blocks)
+{
+    cJSON *out = json_object(NULL, NULL);
+    uint64_t lost_events = 0;
+
+    VECTOR_EACH(member, &job->members)
+        lost_events += member->ledger->process.lost_events;
+    json_number(out, "schema_version", REPORT_SCHEMA_VERSION);
+    json_bool(out, "complete", job_is_complete(job));
+    json_number(out, "lost_events", lost_events);
+    json_bool(out, "simulated", job_is_simulated(job));
+    add_first_oom(out, job_first_to_fail(job));
+
+    cJSON *problems = json_array(out, "warnings"), *processes = json_array(out, "processes");
+    VECTOR_EACH(problem, &job->problems)
+        json_text(problems, NULL, *problem);
+    VECTOR_EACH(member, &job->members)
+        add_process(processes, job, member, with_blocks);
+    return out;
+}

@@ -1,0 +1,17 @@
+/* json.h: the JSON report, for live answers and recordings alike. docs/formats.md lists its keys.
+ */
+#pragma once
+
+#include "analysis/job.h"
+#include "util/json.h"
+
+#define REPORT_SCHEMA_VERSION 1
+
+/* The caller owns the result. `with_blocks` adds every live block and its stack. */
+cJSON *report_json(const struct job *job, bool with_blocks);
+
+/* Every live block and reservation, with frames and stacks listed once. */
+cJSON *report_json_blocks(const struct ledger *ledger);
+
+cJSON *report_json_frame(const struct catalog *catalog, const struct frame *frame);
+const char *report_outcome_name(const struct oom *oom); /* NULL while undecided */

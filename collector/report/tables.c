@@ -1,0 +1,300 @@
+#include "report/tables.h"
+
+#include <signal.h>
+
+#include "analysis/breakdown.h"
+#include "analysis/ranks.h"
+#include "report/charts.h"
+
+#define MOST_NEIGHBOURS 4
+#define MOST_HOST_ONLY_ROWS 12
+
+void table_site(struct page *page, const struct ledger *ledger, uint64_t stack, size_t other_ops)
+{
+    const struct frame *site = catalog_site(&ledger->catalog, stack);
+    const char *op = ledger_text(ledger, catalog_stack(&ledger->catalog, stack)->op);
+    AUTO_FREE char *place = page_place(ledger, site);
+    AUTO_FREE char *more = other_ops ? alloc_printf(" +%zu", other_ops) : alloc_printf("%s", "");
+    AUTO_FREE char *detail = alloc_printf("%s%s%s%s%s%s", site->function ? " in " : "",
+                                          ledger_text(ledger, site->function), *op ? "  (" : "", op,
+                                          *op ? more : "", *op ? ")" : "");
+    unsigned indent = page->column;
+
+    page_put(page, INK_BOLD, "%s", place);
+    page_put_cut(page, INK_DIM, detail);
+    page_end_line(page);
+    if (site->source) {
+        page_pad_to(page, indent + 2);
+        page_put_cut(page, INK_YELLOW, ledger_text(ledger, site->source));
+        page_end_line(page);
+    }
+}
+
+static void put_whole_stack(struct page *page, const struct ledger *ledger,
+                            const struct stack *stack, unsigned indent)
+{
+    uint64_t native_count = stack->count - stack->python_count;
+
+    for (uint64_t depth = 0; depth < stack->count; depth++) {
+        const struct frame *frame = catalog_stack_frame(&ledger->catalog, stack, depth);
+        AUTO_FREE char *place = page_place(ledger, frame);
+        AUTO_FREE char *text = alloc_printf("%s  %s", place, ledger_text(ledger, frame->function));
+
+        /* From here on, the Python frames say the same as the interpreter's own. */
+        if (stack->python_count && depth < native_count && strstr(text, "PyEval_EvalFrame")) {
+            depth = native_count - 1;
+            continue;
+        }
+        page_pad_to(page, indent);
+        page_put_cut(page, frame->origin == ORIGIN_USER ? INK_PLAIN : INK_DIM, text);
+        page_end_line(page);
+    }
+    if (stack->flags & FLAG_TRUNCATED) {
+        page_pad_to(page, indent);
+        page_wrap(page, INK_DIM, indent, "(the outermost frames of so deep a stack are left out)");
+    }
+}
+
+void table_callers(struct page *page, const struct ledger *ledger, uint64_t stack_id,
+                   unsigned indent)
+{
+    const struct stack *stack = catalog_stack(&ledger->catalog, stack_id);
+    const struct frame *site = catalog_frame(&ledger->catalog, stack->site);
+    AUTO_FREE char *text = NULL;
+    bool past_site = false;
+
+    if (page->with_stacks) {
+        put_whole_stack(page, ledger, stack, indent);
+        return;
+    }
+    for (uint64_t depth = 0; depth < stack->count; depth++) {
+        const struct frame *frame = catalog_stack_frame(&ledger->catalog, stack, depth);
+        if (past_site && frame->origin == ORIGIN_USER && (!text || strlen(text) < page->width)) {
+            AUTO_FREE char *place = page_place(ledger, frame), *before = text;
+            text = alloc_printf("%s %s", before ? before : "called from", place);
+        }
+        past_site |= frame == site;
+    }
+    if (text) {
+        page_pad_to(page, indent);
+        page_put_cut(page, INK_DIM, text);
+        page_end_line(page);
+    }
+}
+
+void table_sites(struct page *page, const struct ledger *ledger, const char *heading,
+                 struct site_list list, unsigned most)
+{
+    struct share rest = list.total;
+    size_t shown = list.sites.count <= most + 1U ? list.sites.count : most;
+
+    page_put(page, INK_BOLD, "%s", heading);
+    page_put(page, INK_PLAIN, ": %s in %s block%s", text_size(list.total.bytes).text,
+             text_count(list.total.count).text, list.total.count == 1 ? "" : "s");
+    page_end_line(page);
+    for (const struct site *site = list.sites.items; site && site < list.sites.items + shown;
+         site++) {
+        chart_share(page, site->share.bytes, list.total.bytes);
+        page_put(page, INK_DIM, "%5s%s ", text_count(site->share.count).text,
+                 page->unicode ? "×" : "x");
+        table_site(page, ledger, site->stack, site->ops.count - 1);
+        if (page->with_stacks)
+            table_callers(page, ledger, site->stack, 8);
+        rest.bytes -= site->share.bytes;
+        rest.count -= site->share.count;
+    }
+    if (shown < list.sites.count) {
+        chart_share(page, rest.bytes, list.total.bytes);
+        page_put(page, INK_DIM, "%5s%s %zu more lines", text_count(rest.count).text,
+                 page->unicode ? "×" : "x", list.sites.count - shown);
+        page_end_line(page);
+    }
+    sites_free(&list);
+}
+
+static void put_library(struct page *page, const struct ledger *ledger, const struct device *device,
+                        const struct owner *owner)
+{
+    struct site_list list = sites_of_owner(&ledger->catalog, device, owner->name);
+    uint64_t stack = list.sites.count ? list.sites.items[0].stack : owner->peak_stack;
+    AUTO_FREE char *place = page_place(ledger, catalog_site(&ledger->catalog, stack));
+
+    page_put(page, INK_PLAIN, "%s",
+             owner->name ? ledger_text(ledger, owner->name) : "unknown code");
+    page_put(page, INK_DIM, ", %sfrom %s", list.sites.count > 1 ? "most " : "", place);
+    sites_free(&list);
+}
+
+static void put_neighbours(struct page *page, const struct card *card, uint64_t bytes)
+{
+    page_put(page, INK_PLAIN, "other processes");
+    page_put(page, INK_DIM, "%s", bytes == UNKNOWN ? " (the driver doesn't say)" : " (sampled)");
+    for (size_t at = 0; at < card->neighbours.count && at < MOST_NEIGHBOURS; at++) {
+        const struct neighbour *neighbour = &card->neighbours.items[at];
+        page_end_line(page);
+        page_pad_to(page, 19 + BAR_COLUMNS);
+        page_put(page, INK_DIM, "%s in pid %llu", text_size(neighbour->size_bytes).text,
+                 (unsigned long long)neighbour->pid);
+        if (neighbour->rank != UNKNOWN)
+            page_put(page, INK_DIM, ", rank %llu", (unsigned long long)neighbour->rank);
+    }
+}
+
+static void put_card_row(struct page *page, const struct ledger *ledger,
+                         const struct device *device, const struct card *card,
+                         const struct breakdown_row *row)
+{
+    const char *framework = row->owner && strcmp(ledger_text(ledger, row->owner->name), "pytorch")
+                                ? "TensorFlow"
+                                : "PyTorch";
+
+    chart_share(page, row->bytes, card->figures.total_bytes);
+    if (row->kind == ROW_TENSORS) {
+        page_put(page, INK_PLAIN, "%s's tensors", framework);
+    } else if (row->kind == ROW_CACHE) {
+        page_put(page, INK_PLAIN, "%s's cache", framework);
+        page_put(page, INK_DIM, " (reserved, with no tensor in it)");
+    } else if (row->kind == ROW_LIBRARY && row->owner) {
+        put_library(page, ledger, device, row->owner);
+    } else if (row->kind == ROW_OTHER_PROCESSES) {
+        put_neighbours(page, card, row->bytes);
+    } else if (row->kind == ROW_UNATTRIBUTED) {
+        page_put(page, INK_PLAIN, "unattributed");
+        page_put(page, INK_DIM, " (context, kernels, the driver's rounding%s)",
+                 card->figures.others_bytes == UNKNOWN ? ", other processes" : "");
+    } else {
+        page_put(page, INK_PLAIN, "free");
+    }
+    page_end_line(page);
+}
+
+void table_card(struct page *page, const struct ledger *ledger, const struct device *device,
+                const struct card *card, const char *when)
+{
+    struct breakdown breakdown = breakdown_of(ledger, card);
+
+    page_put(page, INK_BOLD, "The whole card %s", when);
+    page_put(page, INK_PLAIN, ": %s", text_size(card->figures.total_bytes).text);
+    if (device->facts.name)
+        page_put(page, INK_DIM, " (%s)", ledger_text(ledger, device->facts.name));
+    page_end_line(page);
+    VECTOR_EACH(row, &breakdown.rows)
+        put_card_row(page, ledger, device, card, row);
+    if (breakdown.excess_bytes) {
+        page_put(page, INK_DIM,
+                 "That is %s more than the card has: managed memory lives on the host too.",
+                 text_size(breakdown.excess_bytes).text);
+        page_end_line(page);
+    }
+    VECTOR_FREE(&breakdown.rows);
+}
+
+static const char *signal_name(uint64_t signal)
+{
+#define AS_NAME(name) [name] = #name,
+    static const char *const names[] = {AS_NAME(SIGHUP) AS_NAME(SIGINT) AS_NAME(SIGQUIT) AS_NAME(
+        SIGILL) AS_NAME(SIGABRT) AS_NAME(SIGBUS) AS_NAME(SIGFPE) AS_NAME(SIGKILL) AS_NAME(SIGUSR1)
+                                            AS_NAME(SIGSEGV) AS_NAME(SIGUSR2) AS_NAME(SIGPIPE)
+                                                AS_NAME(SIGALRM) AS_NAME(SIGTERM) AS_NAME(SIGXCPU)};
+    return signal < COUNT_OF(names) ? names[signal] : NULL;
+}
+
+struct short_text table_ending(const struct member *member)
+{
+    const struct process *process = &member->ledger->process;
+    struct short_text out = {"end not recorded"};
+
+    if (process->exit_code != UNKNOWN)
+        snprintf(out.text, sizeof out.text, "exit code %u", (unsigned)process->exit_code);
+    else if (signal_name(process->exit_signal))
+        snprintf(out.text, sizeof out.text, "killed by %s", signal_name(process->exit_signal));
+    else if (process->exit_signal != UNKNOWN)
+        snprintf(out.text, sizeof out.text, "killed by signal %u", (unsigned)process->exit_signal);
+    else if (ledger_ended_abruptly(member->ledger))
+        out = (struct short_text){"ended abruptly"};
+    else if (process->end_reason == END_GONE)
+        out = (struct short_text){"ended"};
+    else if (process->end_reason == END_EXEC)
+        out = (struct short_text){"replaced by exec"};
+    else if (member->is_running || process->end_reason == END_UNWATCHED)
+        out = (struct short_text){"still running"};
+    return out;
+}
+
+static struct short_text size_or_dash(uint64_t bytes)
+{
+    return bytes == UNKNOWN ? (struct short_text){"-"} : text_size(bytes);
+}
+
+static void put_process_row(struct page *page, const struct job *job, const struct member *member,
+                            const struct device *device, int host_width)
+{
+    const struct ledger *ledger = member->ledger;
+    const struct oom *oom = member_main_oom(member);
+    uint64_t rank = ledger_rank(ledger);
+
+    page_put(page, INK_PLAIN, "%5s %-*s%7llu  %-7s %9s %9s %9s  ",
+             rank == UNKNOWN ? "-" : text_count(rank).text, host_width,
+             host_width ? ledger_text(ledger, ledger->process.host) : "",
+             (unsigned long long)ledger->process.pid,
+             device ? text_device(device->facts.id).text : "-",
+             size_or_dash(device ? device->allocated.total.peak_bytes : UNKNOWN).text,
+             size_or_dash(device ? device->reserved.total.peak_bytes : UNKNOWN).text,
+             size_or_dash(ledger->process.peak_rss_bytes).text);
+    if (oom && device && oom->facts.device == device->facts.id)
+        page_put(page, oom->facts.outcome == OUTCOME_CAUGHT ? INK_YELLOW : INK_RED, "%s, ",
+                 oom->facts.outcome == OUTCOME_CAUGHT ? "caught an OOM"
+                 : member == job_first_to_fail(job)   ? "ran out first"
+                                                      : "ran out");
+    page_put(page, INK_PLAIN, "%s", table_ending(member).text);
+    if (!ledger_has_gpu(ledger)) {
+        AUTO_FREE char *command =
+            alloc_printf("  %s%s", *ledger_label(ledger, "forked") ? "fork of " : "",
+                         ledger_label(ledger, "command"));
+        page_put_cut(page, INK_DIM, command);
+    }
+    page_end_line(page);
+}
+
+/* 0 if there is only one host. */
+static int host_column_width(const struct job *job)
+{
+    const struct ledger *first = job->members.items[0].ledger;
+    bool differ = false;
+    size_t width = strlen("HOST");
+
+    VECTOR_EACH(member, &job->members) {
+        const char *host = ledger_text(member->ledger, member->ledger->process.host);
+        differ |= strcmp(host, ledger_text(first, first->process.host)) != 0;
+        width = strlen(host) > width ? strlen(host) : width;
+    }
+    return differ ? (int)width + 1 : 0;
+}
+
+void table_processes(struct page *page, const struct job *job)
+{
+    int host_width = host_column_width(job);
+    size_t host_only = 0;
+
+    page_put(page, INK_BOLD, "Processes");
+    page_put(page, INK_PLAIN, ": %zu, with their peaks", job->members.count);
+    page_end_line(page);
+    page_put(page, INK_DIM, "%5s %-*s%7s  %-7s %9s %9s %9s", "RANK", host_width,
+             host_width ? "HOST" : "", "PID", "DEVICE", "ALLOCATED", "RESERVED", "RSS");
+    page_end_line(page);
+    VECTOR_EACH(member, &job->members) {
+        const struct ledger *ledger = member->ledger;
+        VECTOR_EACH(device, &ledger->devices)
+            if (DEVICE_IS_GPU(device->facts.id))
+                put_process_row(page, job, member, device, host_width);
+        if (!ledger_has_gpu(ledger) &&
+            (member_main_oom(member) || host_only++ < MOST_HOST_ONLY_ROWS))
+            put_process_row(page, job, member, ledger_find_device(ledger, DEVICE_ID(DEVICE_CPU, 0)),
+                            host_width);
+    }
+    if (host_only > MOST_HOST_ONLY_ROWS) {
+        page_put(page, INK_DIM, "      and %zu more without a GPU; --json lists them",
+                 host_only - MOST_HOST_ONLY_ROWS);
+        page_end_line(page);
+    }
+}

@@ -1,0 +1,385 @@
+#include "report/text.h"
+
+#include "analysis/ranks.h"
+#include "report/charts.h"
+#include "report/tables.h"
+
+#define SIDE_LINES 3
+#define MOST_WARNINGS 8
+#define MOST_OTHER_OOMS 6
+#define CPU DEVICE_ID(DEVICE_CPU, 0)
+
+char *report_request(const struct ledger *ledger, const struct oom *oom)
+{
+    AUTO_FREE char *place = page_place(ledger, catalog_site(&ledger->catalog, oom->facts.stack));
+
+    if (oom->facts.reporter == REPORTER_KERNEL)
+        return alloc_printf("was killed by the kernel");
+    if (oom->facts.requested_bytes == UNKNOWN)
+        return alloc_printf("could not create a context at %s", place);
+    return alloc_printf("asked for %s at %s", text_size(oom->facts.requested_bytes).text, place);
+}
+
+static void put_process_name(struct page *page, enum ink ink, const struct job *job,
+                             const struct ledger *ledger)
+{
+    if (ledger_rank(ledger) != UNKNOWN)
+        page_put(page, ink, "rank %llu, ", (unsigned long long)ledger_rank(ledger));
+    page_put(page, ink, "pid %llu", (unsigned long long)ledger->process.pid);
+    if (job->members.count > 1)
+        page_put(page, ink, " on %s", ledger_text(ledger, ledger->process.host));
+}
+
+static void put_title(struct page *page, const struct job *job, const struct member *member)
+{
+    const struct ledger *ledger = member->ledger;
+    const struct oom *oom = member_main_oom(member);
+
+    if (oom)
+        page_put(page, oom->facts.outcome == OUTCOME_CAUGHT ? INK_YELLOW : INK_RED, "%s on %s",
+                 oom->facts.outcome == OUTCOME_CAUGHT ? "Caught an out-of-memory error"
+                                                      : "OUT OF MEMORY",
+                 text_device(oom->facts.device).text);
+    else
+        page_put(page, INK_BOLD, "%s",
+                 ledger_ended_abruptly(ledger) ? "Ended abruptly, but no allocation failed"
+                 : ledger->process.attached    ? "No allocation ran out of memory"
+                                               : "No GPU or tensor allocation was seen");
+    page_put(page, INK_PLAIN, "  %s ", ledger_label(ledger, "command"));
+    page_put(page, INK_DIM, "(");
+    put_process_name(page, INK_DIM, job, ledger);
+    page_put(page, INK_DIM, ")");
+    if (job_is_simulated(job))
+        page_put(page, INK_YELLOW, "  [simulated GPU]");
+    page_end_line(page);
+}
+
+static void put_warning(struct page *page, const char *label, const char *text)
+{
+    page_put(page, INK_YELLOW, "%s ", label);
+    page_wrap(page, INK_PLAIN, 2, text);
+}
+
+static void put_warnings(struct page *page, const struct job *job)
+{
+    size_t count = 0;
+
+    VECTOR_EACH(problem, &job->problems)
+        if (count++ < MOST_WARNINGS)
+            put_warning(page, "Incomplete:", *problem);
+    VECTOR_EACH(member, &job->members) {
+        name_list warnings = {0};
+        AUTO_FREE char *label = alloc_printf(job->members.count > 1 ? "%s (pid %llu):" : "%s:",
+                                             member_is_complete(member) ? "Note" : "Incomplete",
+                                             (unsigned long long)member->ledger->process.pid);
+        member_warnings(member, &warnings);
+        VECTOR_EACH(warning, &warnings)
+            if (count++ < MOST_WARNINGS)
+                put_warning(page, label, *warning);
+        name_list_free(&warnings);
+    }
+    if (count > MOST_WARNINGS)
+        put_warning(page,
+                    job_is_complete(job) ? "Note:" : "Incomplete:", "--json lists more warnings.");
+}
+
+static void put_trespasses(struct page *page, const struct job *job)
+{
+    VECTOR_EACH(member, &job->members) {
+        const struct ledger *ledger = member->ledger;
+        VECTOR_EACH(device, &ledger->devices) {
+            const struct member *victim = ranks_trespassed_on(job, member, device);
+            if (!victim)
+                continue;
+            struct site_list list =
+                sites_of_tally(&ledger->catalog, &device->allocated, MOMENT_PEAK);
+            AUTO_FREE char *place =
+                page_place(ledger, catalog_site(&ledger->catalog,
+                                                list.sites.count ? list.sites.items[0].stack : 0));
+            AUTO_FREE char *what =
+                list.sites.count
+                    ? alloc_printf("%s, from %s", text_size(device->reserved.total.peak_bytes).text,
+                                   place)
+                    : alloc_printf("a context");
+            AUTO_FREE char *text = alloc_printf(
+                "rank %llu also allocates on %s, which is rank %llu's GPU: %s.",
+                (unsigned long long)ledger_rank(ledger), text_device(device->facts.id).text,
+                (unsigned long long)ledger_rank(victim->ledger), what);
+            put_warning(page, "Wrong GPU:", text);
+            sites_free(&list);
+        }
+    }
+}
+
+static char *describe_aftermath(const struct member *member, const struct oom *oom)
+{
+    AUTO_FREE char *repeats = oom->facts.count > 1 ? alloc_printf("This line failed %s times. ",
+                                                                  text_count(oom->facts.count).text)
+                                                   : alloc_printf("%s", "");
+
+    if (oom->facts.outcome == OUTCOME_UNDECIDED)
+        return alloc_printf("%s%s", repeats,
+                            member->is_running ? "The process is still running."
+                                               : "What followed is not recorded.");
+    return alloc_printf("%sThe process %s (%s).", repeats,
+                        oom->facts.outcome == OUTCOME_FATAL ? "died of it" : "went on",
+                        table_ending(member).text);
+}
+
+static void put_failure(struct page *page, const struct member *member, const struct oom *oom)
+{
+    const struct ledger *ledger = member->ledger;
+    struct short_text when = text_duration(ledger_elapsed_ns(ledger, oom->facts.time_ns));
+    const char *owner =
+        ledger_text(ledger, catalog_stack(&ledger->catalog, oom->facts.stack)->owner);
+    AUTO_FREE char *aftermath = describe_aftermath(member, oom);
+    AUTO_FREE char *room =
+        oom->facts.free_bytes == UNKNOWN
+            ? alloc_printf("%s", "")
+            : alloc_printf(" with %s of %s free", text_size(oom->facts.free_bytes).text,
+                           text_size(oom->card.figures.total_bytes).text);
+    AUTO_FREE char *text =
+        oom->facts.reporter == REPORTER_KERNEL
+            ? alloc_printf(
+                  "After %s it vanished just as the kernel killed a process in its cgroup for "
+                  "want of host memory.",
+                  when.text)
+            : alloc_printf("After %s, %s asked for %s%s. %s", when.text,
+                           !*owner                    ? "it"
+                           : strcmp(owner, "pytorch") ? owner
+                                                      : "PyTorch",
+                           oom->facts.requested_bytes == UNKNOWN
+                               ? "a context"
+                               : text_size(oom->facts.requested_bytes).text,
+                           room, aftermath);
+
+    page_wrap(page, INK_PLAIN, 0, text);
+    if (!oom->facts.stack)
+        return;
+    page_put(page, INK_PLAIN, "  at ");
+    table_site(page, ledger, oom->facts.stack, 0);
+    table_callers(page, ledger, oom->facts.stack, 5);
+}
+
+static void put_ending(struct page *page, const struct member *member)
+{
+    const struct ledger *ledger = member->ledger;
+
+    page_put(page, INK_PLAIN, "Recorded for %s; %s.",
+             text_duration(ledger_elapsed_ns(ledger, ledger->process.now_ns)).text,
+             table_ending(member).text);
+    page_end_line(page);
+}
+
+static void put_device_line(struct page *page, const struct device *device)
+{
+    page_put(page, INK_BOLD, "%s", text_device(device->facts.id).text);
+    page_put(page, INK_PLAIN, ": peak %s allocated",
+             text_size(device->allocated.total.peak_bytes).text);
+    if (DEVICE_IS_GPU(device->facts.id))
+        page_put(page, INK_PLAIN, ", %s reserved",
+                 text_size(device->reserved.total.peak_bytes).text);
+    if (device->now.figures.total_bytes != UNKNOWN)
+        page_put(page, INK_PLAIN, " of %s", text_size(device->now.figures.total_bytes).text);
+    page_put(page, INK_DIM, "; %s allocation%s, %s still live",
+             text_count(device->facts.allocations).text, device->facts.allocations == 1 ? "" : "s",
+             text_size(device->allocated.total.bytes).text);
+    page_end_line(page);
+}
+
+static void put_host_line(struct page *page, const struct ledger *ledger)
+{
+    const struct process *process = &ledger->process;
+
+    if (process->peak_rss_bytes == UNKNOWN)
+        return;
+    page_put(page, INK_BOLD, "host");
+    page_put(page, INK_PLAIN, ": peak RSS %s", text_size(process->peak_rss_bytes).text);
+    if (process->peak_pss_bytes != UNKNOWN)
+        page_put(page, INK_PLAIN, ", PSS %s", text_size(process->peak_pss_bytes).text);
+    if (process->peak_vms_bytes != UNKNOWN)
+        page_put(page, INK_PLAIN, ", VMS %s", text_size(process->peak_vms_bytes).text);
+    if (ledger_cpu_percent(ledger) != UNKNOWN)
+        page_put(page, INK_PLAIN, "; CPU %s%%", text_count(ledger_cpu_percent(ledger)).text);
+    if (process->cgroup_limit_bytes != UNKNOWN)
+        page_put(page, INK_PLAIN, "; cgroup limit %s", text_size(process->cgroup_limit_bytes).text);
+    page_put(page, INK_DIM, " (sampled)");
+    page_end_line(page);
+}
+
+/* The lines at the OOM; for a process that was killed, at its end; else at the peak. */
+static void put_holders(struct page *page, const struct ledger *ledger, const struct device *device,
+                        const struct oom *oom, unsigned most)
+{
+    const struct catalog *catalog = &ledger->catalog;
+
+    if (oom)
+        table_sites(page, ledger, "Held at the failure", sites_of_holdings(catalog, &oom->holdings),
+                    most);
+    else if (ledger->process.dump && device->allocated.total.bytes)
+        table_sites(page, ledger, "Held at the end",
+                    sites_of_tally(catalog, &device->allocated, MOMENT_NOW), most);
+    else if (device->allocated.total.peak_bytes)
+        table_sites(page, ledger, "Held at the peak",
+                    sites_of_tally(catalog, &device->allocated, MOMENT_PEAK), most);
+}
+
+static void put_device(struct page *page, const struct ledger *ledger, const struct device *device,
+                       const struct oom *oom)
+{
+    const struct timeline *timeline = &device->timeline;
+    uint64_t last_ns = device->now.figures.time_ns; /* a long idle end would squeeze the rest */
+    struct chart chart = {timeline, oom ? oom->facts.time_ns : last_ns,
+                          device->now.figures.total_bytes, "allocated", "reserved"};
+
+    page_end_line(page);
+    if (!oom)
+        put_device_line(page, device);
+    if (timeline->points.count) {
+        chart_timeline(page, ledger, &chart);
+        page_end_line(page);
+    }
+    put_holders(page, ledger, device, oom, page->top);
+    if (DEVICE_IS_GPU(device->facts.id) && (oom || device->reserved.total.peak_bytes)) {
+        page_end_line(page);
+        table_card(page, ledger, device, oom ? &oom->card : &device->fullest,
+                   oom ? "at the failure" : "at its fullest");
+    }
+    if (oom) {
+        page_end_line(page);
+        put_device_line(page, device);
+    }
+    if (oom && oom->facts.outcome == OUTCOME_CAUGHT &&
+        device->allocated.total.peak_bytes > oom->card.figures.allocated_bytes)
+        put_holders(page, ledger, device, NULL, page->top);
+}
+
+static const struct device *main_device(const struct member *member)
+{
+    const struct ledger *ledger = member->ledger;
+    const struct oom *oom = member_main_oom(member);
+
+    if (oom)
+        return ledger_find_device(ledger, oom->facts.device);
+    return ranks_home_device(ledger) ?: ledger_find_device(ledger, CPU) ?: ledger->devices.items;
+}
+
+static void put_devices(struct page *page, const struct member *member)
+{
+    const struct ledger *ledger = member->ledger;
+    const struct device *first = main_device(member);
+
+    if (first)
+        put_device(page, ledger, first, member_main_oom(member));
+    VECTOR_EACH(device, &ledger->devices) {
+        if (device != first && DEVICE_IS_GPU(device->facts.id)) {
+            put_device(page, ledger, device, NULL);
+        } else if (device != first) {
+            page_end_line(page);
+            put_device_line(page, device);
+            /* Beside a GPU, a few scalars on the host aren't worth a table. */
+            if (device->allocated.total.peak_bytes >= 1 << 20 || page->with_stacks)
+                put_holders(page, ledger, device, NULL, page->with_stacks ? page->top : SIDE_LINES);
+        }
+    }
+    page_end_line(page);
+    put_host_line(page, ledger);
+    if (!ledger_has_gpu(ledger) && ledger->host_timeline.points.count > 1)
+        chart_timeline(page, ledger,
+                       &(struct chart){&ledger->host_timeline, ledger->process.now_ns,
+                                       ledger->process.cgroup_limit_bytes, "PSS", "RSS"});
+}
+
+static void put_other_failures(struct page *page, const struct member *member)
+{
+    const struct ledger *ledger = member->ledger;
+    size_t count = 0;
+
+    VECTOR_EACH(oom, &ledger->failures.ooms) {
+        if (oom == member_main_oom(member) || count++ >= MOST_OTHER_OOMS)
+            continue;
+        AUTO_FREE char *request = report_request(ledger, oom);
+        AUTO_FREE char *text =
+            alloc_printf("%s on %s, %s time%s.", request, text_device(oom->facts.device).text,
+                         text_count(oom->facts.count).text, oom->facts.count == 1 ? "" : "s");
+        put_warning(page, "Caught earlier:", text);
+    }
+    if (count > MOST_OTHER_OOMS)
+        put_warning(page, "Caught earlier:", "--json lists more.");
+    VECTOR_EACH(call, &ledger->failures.calls) {
+        AUTO_FREE char *place = page_place(ledger, catalog_site(&ledger->catalog, call->stack));
+        AUTO_FREE char *text =
+            alloc_printf("%s on %s at %s gave error %llu, which is not out of memory, %s time%s.",
+                         text_size(call->size_bytes).text, text_device(call->device).text, place,
+                         (unsigned long long)call->error, text_count(call->count).text,
+                         call->count == 1 ? "" : "s");
+        put_warning(page, "Failed call:", text);
+    }
+}
+
+static void put_dump(struct page *page, const struct member *member)
+{
+    const struct oom *oom = member_main_oom(member);
+    AUTO_FREE char *path = member_dump_path(member, member->ledger->process.dump
+                                                        ?: oom ? oom->facts.dump
+                                                               : 0);
+
+    if (!path || member->own_dump)
+        return;
+    page_put(page, INK_BOLD, "Dump");
+    page_put(page, INK_PLAIN, ": %s", path);
+    page_end_line(page);
+}
+
+static void put_opening(struct page *page, const struct job *job, const struct member *focus)
+{
+    const struct oom *oom = member_main_oom(focus);
+
+    put_title(page, job, focus);
+    put_warnings(page, job);
+    if (oom)
+        put_failure(page, focus, oom);
+    else
+        put_ending(page, focus);
+    put_trespasses(page, job);
+}
+
+void report_text(struct page *page, const struct job *job)
+{
+    const struct member *focus = job_focus(job);
+
+    put_opening(page, job, focus);
+    put_devices(page, focus);
+    put_other_failures(page, focus);
+    if (job->members.count > 1) {
+        page_end_line(page);
+        table_processes(page, job);
+        page_wrap(page, INK_DIM, 0, "--pid or --rank gives another process's report.");
+    }
+    if (job_is_simulated(job))
+        page_wrap(page, INK_DIM, 0,
+                  "Simulated: kernels did not run, and libraries' own workspaces are not counted.");
+    put_dump(page, focus);
+}
+
+void report_summary(struct page *page, const struct job *job, const char *run_folder)
+{
+    const struct member *focus = job_focus(job);
+    const struct device *device = main_device(focus);
+    const struct oom *oom = member_main_oom(focus);
+    AUTO_FREE char *path = page_shell_path(run_folder, true);
+
+    page_end_line(page);
+    page_put(page, INK_DIM, "gpumemprof: ");
+    put_opening(page, job, focus);
+    if (device && !oom)
+        put_device_line(page, device);
+    if (device)
+        put_holders(page, focus->ledger, device, oom, SIDE_LINES);
+    if (!ledger_has_gpu(focus->ledger))
+        put_host_line(page, focus->ledger);
+    put_dump(page, focus);
+    page_put(page, INK_BOLD, "Full report");
+    page_put(page, INK_PLAIN, ": gpumemprof report %s", path);
+    page_end_line(page);
+}

@@ -1,0 +1,12 @@
+/* cgroup.h: the memory cgroup's limit and its count of OOM kills, in version 1 or 2. */
+#pragma once
+
+#include "internal/record.h"
+
+#define CGROUP_ROOT "/sys/fs/cgroup"
+
+/* The cgroup's folder under `root`, given the text of /proc/PID/cgroup. The caller frees it. */
+char *cgroup_folder(const char *root, const char *membership);
+
+/* A RECORD_CGROUP. The limit is the least on the way up to `root`. */
+struct record cgroup_read(const char *root, const char *folder);

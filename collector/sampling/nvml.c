@@ -1,0 +1,125 @@
+/* nvml.c: NVIDIA's cards, through the library that comes with the driver. Any call may be missing.
+ * Its header is not in the runtime's package, so the little of its ABI that we use is declared
+ * here. */
+#include <dlfcn.h>
+#include <stdbool.h>
+#include <stdio.h>
+
+#include "sampling/cards.h"
+
+#define SUCCESS 0
+#define BUFFER_TOO_SMALL 7
+
+struct memory_v1 {
+    unsigned long long total, free, used;
+};
+
+struct memory_v2 {
+    unsigned version;
+    unsigned long long total, reserved, free, used;
+};
+
+struct running_process {
+    unsigned pid;
+    unsigned long long used;
+    unsigned gpu_instance, compute_instance;
+};
+
+static struct {
+    bool tried;
+    int (*count)(unsigned *count);
+    int (*handle)(unsigned index, void **device);
+    int (*uuid)(void *device, char *text, unsigned size);
+    int (*memory_v1)(void *device, struct memory_v1 *memory);
+    int (*memory_v2)(void *device, struct memory_v2 *memory);
+    int (*processes)(void *device, unsigned *count, struct running_process *processes);
+    int (*most_instances)(void *device, unsigned *count);
+    int (*instance)(void *device, unsigned index, void **instance);
+} nvml;
+
+static void load(void)
+{
+    void *library = dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_LOCAL);
+    int (*init)(void) = library ? dlsym(library, "nvmlInit_v2") : NULL;
+
+    nvml.tried = true;
+    if (!init || init() != SUCCESS)
+        return;
+    nvml.count = dlsym(library, "nvmlDeviceGetCount_v2");
+    nvml.handle = dlsym(library, "nvmlDeviceGetHandleByIndex_v2");
+    nvml.uuid = dlsym(library, "nvmlDeviceGetUUID");
+    nvml.memory_v1 = dlsym(library, "nvmlDeviceGetMemoryInfo");
+    nvml.memory_v2 = dlsym(library, "nvmlDeviceGetMemoryInfo_v2");
+    nvml.processes = dlsym(library, "nvmlDeviceGetComputeRunningProcesses_v3")
+                         ?: dlsym(library, "nvmlDeviceGetComputeRunningProcesses_v2");
+    nvml.most_instances = dlsym(library, "nvmlDeviceGetMaxMigDeviceCount");
+    nvml.instance = dlsym(library, "nvmlDeviceGetMigDeviceHandleByIndex");
+}
+
+static void read_memory(void *device, struct card_sample *card)
+{
+    struct memory_v2 new = {.version = sizeof new | 2U << 24};
+    struct memory_v1 old;
+
+    card->total_bytes = card->free_bytes = UNKNOWN;
+    if (nvml.memory_v2 && nvml.memory_v2(device, &new) == SUCCESS) {
+        card->total_bytes = new.total - new.reserved;
+        card->free_bytes = new.free;
+    } else if (nvml.memory_v1 && nvml.memory_v1(device, &old) == SUCCESS) {
+        card->total_bytes = old.total;
+        card->free_bytes = old.free;
+    }
+}
+
+static void read_users(void *device, struct card_sample *card)
+{
+    VECTOR_OF(struct running_process) processes = {0};
+    int status = nvml.processes ? BUFFER_TOO_SMALL : -1;
+    unsigned count = 0;
+
+    for (int attempt = 0; attempt < 4 && status == BUFFER_TOO_SMALL && count < 65536; attempt++) {
+        count += 32; /* more may start before we ask again */
+        VECTOR_RESERVE(&processes, count);
+        status = nvml.processes(device, &count, processes.items);
+    }
+    /* In a container the size may be zero or all ones. */
+    for (unsigned at = 0; status == SUCCESS && at < count && at < processes.capacity; at++)
+        *VECTOR_ADD(&card->users) =
+            (struct card_user){processes.items[at].pid, processes.items[at].used ?: UNKNOWN};
+    VECTOR_FREE(&processes);
+}
+
+static void add_card(void *device, struct card_samples *samples)
+{
+    char uuid[96] = "";
+
+    if (nvml.uuid(device, uuid, sizeof uuid - 1) != SUCCESS || !strchr(uuid, '-'))
+        return;
+    struct card_sample *card = VECTOR_ADD(&samples->cards);
+    snprintf(card->id, sizeof card->id, "%s", strchr(uuid, '-') + 1); /* after GPU- or MIG- */
+    read_memory(device, card);
+    read_users(device, card);
+}
+
+void nvml_sample(struct card_samples *samples)
+{
+    unsigned count = 0;
+
+    if (!nvml.tried)
+        load();
+    if (!nvml.count || !nvml.handle || !nvml.uuid || nvml.count(&count) != SUCCESS)
+        return;
+    for (unsigned index = 0; index < count; index++) {
+        void *device, *instance;
+        unsigned instances = 0;
+
+        if (nvml.handle(index, &device) != SUCCESS)
+            continue;
+        add_card(device, samples);
+        if (nvml.most_instances && nvml.instance &&
+            nvml.most_instances(device, &instances) == SUCCESS)
+            for (unsigned at = 0; at < instances; at++)
+                if (nvml.instance(device, at, &instance) == SUCCESS)
+                    add_card(instance, samples);
+    }
+}

@@ -1,0 +1,26 @@
+/* sampler.h: the threads that look at what no hook sees, and queue what they find: one for the
+ * job's processes, and one for the cards, since a driver can be slow to answer. Any thread may call
+ * these. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "sampling/cards.h"
+
+/* Returns 0 or an errno. */
+int sampler_start(void);
+
+/* Samples this process, and finds the other processes of its run: the descendants of the run's
+ * first process. `has_ring` means that it says who it is by itself. */
+void sampler_follow(int pid, const char *run_id, bool has_ring);
+bool sampler_follows(int pid);
+void sampler_forget(int pid);
+
+/* Reads the cgroup that the process was in. False if that is not known. */
+bool sampler_cgroup(int pid, struct record *record);
+
+/* The latest look at the cards; with `fresh`, a new one if it comes soon. The caller frees it. */
+struct card_samples sampler_cards(bool fresh);
+
+/* The second thread's part of sampler_start(). */
+int sampler_start_cards(void);

@@ -1,0 +1,20 @@
+/* alloc.h: allocation that cannot fail. Out of memory, the program says so and exits; the job is
+ * another process and goes on. */
+#pragma once
+
+#include <stddef.h>
+#include <stdlib.h>
+
+void *must_succeed(void *allocation) __attribute__((returns_nonnull));
+void *alloc_zeroed(size_t count, size_t size) __attribute__((returns_nonnull));
+
+/* The caller frees the text. */
+char *alloc_printf(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
+
+void free_pointed_to(void *pointer_to_pointer);
+#define AUTO_FREE __attribute__((cleanup(free_pointed_to)))
+
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+
+/* For qsort: negative, zero or positive. */
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))

@@ -1,0 +1,127 @@
+#include "util/files.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "internal/record.h"
+
+int file_write_all(int fd, const void *data, size_t size)
+{
+    for (const char *at = data; size;) {
+        ssize_t written = TEMP_FAILURE_RETRY(write(fd, at, size));
+        if (written < 0)
+            return -errno;
+        at += written;
+        size -= (size_t)written;
+    }
+    return 0;
+}
+
+int file_read(const char *path, size_t most, byte_vector *out)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    int status = fd < 0 ? -errno : 0;
+
+    out->count = 0;
+    VECTOR_RESERVE(out, 1);
+    while (status == 0 && out->count < most) {
+        size_t step = most - out->count < 16384 ? most - out->count : 16384;
+        VECTOR_RESERVE(out, out->count + step + 1);
+        ssize_t size = TEMP_FAILURE_RETRY(read(fd, out->items + out->count, step));
+        if (size <= 0) {
+            status = size < 0 ? -errno : 0;
+            break;
+        }
+        out->count += (size_t)size;
+    }
+    if (fd >= 0)
+        close(fd);
+    out->items[out->count] = 0;
+    return status;
+}
+
+uint64_t file_read_number(const char *path)
+{
+    byte_vector text = {0};
+    uint64_t number = UNKNOWN;
+
+    if (file_read(path, 64, &text) == 0 && text.items[0] >= '0' && text.items[0] <= '9')
+        number = strtoull(text.items, NULL, 10);
+    VECTOR_FREE(&text);
+    return number;
+}
+
+int file_replace(const char *folder, const char *name,
+                 void (*write)(FILE *out, const void *context), const void *context)
+{
+    AUTO_FREE char *temporary = alloc_printf("%s/.%s.part", folder, name);
+    AUTO_FREE char *path = alloc_printf("%s/%s", folder, name);
+    FILE *out = fopen(temporary, "we");
+
+    if (!out)
+        return -errno;
+    write(out, context);
+    bool failed = ferror(out);
+    int status = fclose(out) != 0 ? -errno : failed ? -EIO : 0;
+    if (status == 0 && rename(temporary, path) != 0)
+        status = -errno;
+    if (status != 0)
+        unlink(temporary);
+    return status;
+}
+
+bool is_folder(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+int folder_list(const char *folder, name_list *paths)
+{
+    struct dirent **entries;
+    int count = scandir(folder, &entries, NULL, versionsort);
+
+    if (count < 0)
+        return -errno;
+    for (int i = 0; i < count; i++) {
+        if (entries[i]->d_name[0] != '.')
+            *VECTOR_ADD(paths) = alloc_printf("%s/%s", folder, entries[i]->d_name);
+        free(entries[i]);
+    }
+    free(entries);
+    return 0;
+}
+
+void name_list_free(name_list *names)
+{
+    VECTOR_EACH(name, names)
+        free(*name);
+    VECTOR_FREE(names);
+}
+
+uint64_t folder_size(const char *folder)
+{
+    name_list paths = {0};
+    uint64_t total = 0;
+    struct stat status;
+
+    folder_list(folder, &paths);
+    VECTOR_EACH(path, &paths)
+        total += stat(*path, &status) == 0 ? (uint64_t)status.st_size : 0;
+    name_list_free(&paths);
+    return total;
+}
+
+void folder_remove(const char *folder)
+{
+    name_list paths = {0};
+
+    folder_list(folder, &paths);
+    VECTOR_EACH(path, &paths)
+        unlink(*path);
+    name_list_free(&paths);
+    rmdir(folder);
+}

@@ -1,0 +1,141 @@
+#include "util/text.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "internal/clock.h"
+
+/* The length of the UTF-8 character at `text`, or 0 if it is not one. */
+static size_t decode_utf8(const unsigned char *text, uint32_t *point)
+{
+    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    size_t length = *text < 0x80   ? 1
+                    : *text < 0xc0 ? 0
+                    : *text < 0xe0 ? 2
+                    : *text < 0xf0 ? 3
+                    : *text < 0xf8 ? 4
+                                   : 0;
+
+    *point = length > 1 ? *text & (0x7fU >> length) : *text;
+    for (size_t i = 1; i < length; i++) {
+        if ((text[i] & 0xc0) != 0x80)
+            return 0;
+        *point = *point << 6 | (text[i] & 0x3f);
+    }
+    bool is_surrogate = *point >= 0xd800 && *point <= 0xdfff;
+    return *point < least[length] || *point > 0x10ffff || is_surrogate ? 0 : length;
+}
+
+static bool is_control(uint32_t point)
+{
+    return point < 0x20 || (point >= 0x7f && point < 0xa0) ||
+           (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
+}
+
+void text_escape(char *out, size_t size, const char *text, enum escape escape)
+{
+    const char *last = out + size - sizeof "\\xNN";
+
+    while (*text && out <= last) {
+        uint32_t point;
+        size_t length = decode_utf8((const unsigned char *)text, &point);
+
+        if (!length || (escape == ESCAPE_CONTROLS && is_control(point))) {
+            out += snprintf(out, sizeof "\\xNN", "\\x%02x", (unsigned char)*text++);
+        } else {
+            out = mempcpy(out, text, length);
+            text += length;
+        }
+    }
+    *out = 0;
+}
+
+struct short_text text_size(uint64_t bytes)
+{
+    static const char *const units[] = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    struct short_text out = {"unknown"};
+    double value = (double)bytes / 1024;
+    size_t unit = 0;
+
+    for (; value >= 1023.5; unit++)
+        value /= 1024;
+    if (bytes < 1024)
+        snprintf(out.text, sizeof out.text, "%" PRIu64 " B", bytes);
+    else if (bytes != UNKNOWN)
+        snprintf(out.text, sizeof out.text, "%.*f %s",
+                 value < 9.995   ? 2
+                 : value < 99.95 ? 1
+                                 : 0,
+                 value, units[unit]);
+    return out;
+}
+
+struct short_text text_duration(uint64_t duration_ns)
+{
+    struct short_text out;
+    unsigned seconds = (unsigned)(duration_ns / SECOND_NS);
+
+    if (seconds < 1)
+        snprintf(out.text, sizeof out.text, "%.*f ms", duration_ns < 10 * MILLISECOND_NS,
+                 (double)duration_ns / MILLISECOND_NS);
+    else if (seconds < 120)
+        snprintf(out.text, sizeof out.text, "%.1f s", (double)duration_ns / SECOND_NS);
+    else if (seconds < 3600)
+        snprintf(out.text, sizeof out.text, "%u min %u s", seconds / 60, seconds % 60);
+    else
+        snprintf(out.text, sizeof out.text, "%u h %u min", seconds / 3600, seconds / 60 % 60);
+    return out;
+}
+
+struct short_text text_count(uint64_t count)
+{
+    struct short_text out = {""};
+    char digits[24], *end = out.text;
+    int length = snprintf(digits, sizeof digits, "%" PRIu64, count);
+
+    for (int i = 0; i < length; i++) {
+        if (i && (length - i) % 3 == 0)
+            *end++ = ',';
+        *end++ = digits[i];
+    }
+    return out;
+}
+
+struct short_text text_device(uint64_t device)
+{
+    struct short_text out = {"cpu"};
+
+    if (DEVICE_IS_GPU(device))
+        snprintf(out.text, sizeof out.text, "%s:%u",
+                 DEVICE_KIND(device) == DEVICE_HIP ? "hip" : "cuda", DEVICE_INDEX(device));
+    else if (DEVICE_KIND(device) == DEVICE_PINNED)
+        out = (struct short_text){"pinned"};
+    return out;
+}
+
+bool text_starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool text_ends_with(const char *text, const char *suffix)
+{
+    size_t length = strlen(text), suffix_length = strlen(suffix);
+    return length >= suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
+}
+
+const char *text_basename(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+const char *payload_text(struct payload payload, unsigned index)
+{
+    size_t at = 0;
+
+    for (; index && at < payload.size; index--)
+        at += strlen(payload.data + at) + 1;
+    return at < payload.size ? payload.data + at : "";
+}

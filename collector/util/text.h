@@ -1,0 +1,33 @@
+/* text.h: makes users' text safe to show, and figures easy to read. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "internal/record.h"
+
+enum escape {
+    ESCAPE_INVALID, /* bytes that aren't UTF-8: for JSON, which escapes controls itself */
+    ESCAPE_CONTROLS /* also whatever could move a terminal's cursor or reorder its text */
+};
+
+/* Copies `text`, writing what `escape` names as \xNN, and cutting it to fit. */
+void text_escape(char *out, size_t size, const char *text, enum escape escape);
+
+/* Returned by value, so that several can be arguments of one printf. */
+struct short_text {
+    char text[32];
+};
+
+struct short_text text_size(uint64_t bytes); /* "1.50 GiB", or "unknown" */
+struct short_text text_duration(uint64_t duration_ns);
+struct short_text text_count(uint64_t count); /* "12,345" */
+struct short_text text_device(uint64_t device);
+
+bool text_starts_with(const char *text, const char *prefix);
+bool text_ends_with(const char *text, const char *suffix);
+const char *text_basename(const char *path);
+
+/* The payload's text at `index`, or "". */
+const char *payload_text(struct payload payload, unsigned index);

@@ -1,0 +1,15 @@
+/* commands.h: the subcommands of `gpumemprof`. Each gets its own name as argv[0]. */
+#pragma once
+
+enum exit_status {
+    EXIT_FINE = 0,
+    EXIT_ERROR = 1,
+    EXIT_USAGE = 2,
+};
+
+int command_run(int argc, char **argv);
+int command_report(int argc, char **argv);
+int command_list(int argc, char **argv);
+
+/* For getopt_long's '?' and ':'. Says what was wrong, and returns EXIT_USAGE. */
+int usage_error(const char *command, int option, char **argv);

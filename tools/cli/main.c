@@ -1,0 +1,78 @@
+#include <errno.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/commands.h"
+#include "util/alloc.h"
+#include "util/log.h"
+#include "util/text.h"
+
+#define VERSION "0.1.0"
+
+static const struct {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *help;
+} commands[] = {
+    {"run", command_run, "run a command under the profiler; the same as gpumemprof-run"},
+    {"report", command_report, "say where the memory went, for a run, a recording or a dump"},
+    {"list", command_list, "list your jobs that are being recorded on this host"},
+};
+
+int usage_error(const char *command, int option, char **argv)
+{
+    const char *given = argv[optind - 1];
+    char letter[] = {'-', (char)optopt, 0};
+
+    if (option == ':')
+        log_error("%s needs a value. See `%s --help`.", given, command);
+    else
+        log_error("%s is not an option. See `%s --help`.",
+                  optopt > 0 && optopt < 128 && !text_starts_with(given, "--") ? letter : given,
+                  command);
+    return EXIT_USAGE;
+}
+
+static void print_usage(FILE *out)
+{
+    fputs("Usage: gpumemprof COMMAND [options]\n\n"
+          "Finds where a job's GPU memory went, and why it ran out.\n\n",
+          out);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        fprintf(out, "  %-8s %s\n", commands[i].name, commands[i].help);
+    fputs("\n`gpumemprof COMMAND --help` lists a command's options.\n", out);
+}
+
+static int dispatch(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_usage(stderr);
+        return EXIT_USAGE;
+    }
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (strcmp(argv[1], commands[i].name) == 0)
+            return commands[i].run(argc - 1, argv + 1);
+    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 ||
+        strcmp(argv[1], "help") == 0) {
+        print_usage(stdout);
+        return EXIT_FINE;
+    }
+    if (strcmp(argv[1], "--version") == 0) {
+        puts("gpumemprof " VERSION);
+        return EXIT_FINE;
+    }
+    log_error("%s is not a command. See `gpumemprof --help`.", argv[1]);
+    return EXIT_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+    int status = dispatch(argc, argv);
+
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        log_error("cannot write the output: %s. Send it somewhere else.", strerror(errno));
+        return EXIT_ERROR;
+    }
+    return status;
+}

@@ -1,0 +1,254 @@
+/* run.c: `gpumemprof run`, which gpumemprof-run calls. Whatever goes wrong on our side, the command
+ * runs. */
+#include <getopt.h>
+
+#include "analysis/load.h"
+#include "cli/child.h"
+#include "cli/commands.h"
+#include "daemon/ask.h"
+#include "internal/launch.h"
+#include "report/text.h"
+#include "util/log.h"
+
+#define FIRST_FLAG 256
+#define FINISH_TIMEOUT_NS (30 * SECOND_NS)
+#define SIMULATOR "lib/gpumemprof/simgpu/libsimgpu.so"
+#define SHARE_VARIABLE "GPUMEMPROF_SIMULATE_SHARE"
+
+static void print_usage(FILE *out)
+{
+    static const char *const values[] = {" DIR", " SIZE", " N", ""};
+
+    fputs(
+        "Usage: gpumemprof-run [options] [--] COMMAND...\n\n"
+        "Runs COMMAND unchanged, records every allocation with its stack, and writes a dump if it\n"
+        "runs out of memory. Under LD_PRELOAD=" PRELOAD_LIBRARY ", set the variables instead.\n\n",
+        out);
+    for (enum option_id id = 0; id < OPTION_COUNT; id++) {
+        const struct option_row *row = option_row(id);
+        AUTO_FREE char *flag = alloc_printf("%s--%s%s",
+                                            id == OPTION_OUT     ? "-o, "
+                                            : id == OPTION_QUIET ? "-q, "
+                                                                 : "",
+                                            row->flag, values[row->type]);
+        fprintf(out, "  %-26s %s\n      %s\n", flag, row->variable, row->help);
+    }
+}
+
+static bool set_option(enum option_id id, const char *text)
+{
+    const struct option_row *row = option_row(id);
+    char expected[80];
+    uint64_t value;
+
+    if (option_parse(row, text, &value))
+        return setenv(row->variable, text, 1) == 0;
+    option_describe(row, expected, sizeof expected);
+    log_error("--%s must be %s, not \"%s\".", row->flag, expected, text);
+    return false;
+}
+
+/* Puts the options in the environment. Returns -1 to go on, else the exit status. */
+static int read_options(int argc, char **argv)
+{
+    struct option flags[OPTION_COUNT + 2] = {[OPTION_COUNT] = {"help", 0, NULL, 'h'}};
+    char problem[200];
+
+    for (int id = 0; id < OPTION_COUNT; id++)
+        flags[id] =
+            (struct option){option_row(id)->flag, option_row(id)->type != OPTION_TYPE_SWITCH, NULL,
+                            FIRST_FLAG + id};
+    for (int option; (option = getopt_long(argc, argv, "+:ho:q", flags, NULL)) != -1;) {
+        if (option == 'h') {
+            print_usage(stdout);
+            return EXIT_FINE;
+        }
+        if (option == '?' || option == ':')
+            return usage_error("gpumemprof-run", option, argv);
+        if (!set_option(option == 'o'   ? OPTION_OUT
+                        : option == 'q' ? OPTION_QUIET
+                                        : option - FIRST_FLAG,
+                        optarg ?: "1"))
+            return EXIT_USAGE;
+    }
+    for (enum option_id id = 0; id < OPTION_COUNT; id++) {
+        if (option_is_bad(id, problem, sizeof problem)) {
+            log_error("%s, not \"%s\".", problem, option_text(id));
+            return EXIT_USAGE;
+        }
+    }
+    if (optind == argc) {
+        log_error("name the command to run, as in `gpumemprof-run python train.py`.");
+        return EXIT_USAGE;
+    }
+    return -1;
+}
+
+/* A file of our installation, given its path below the prefix. The caller frees it. */
+static char *installed(const char *path)
+{
+    AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
+
+    for (int level = 0; self && level < 2 && strrchr(self, '/'); level++)
+        *strrchr(self, '/') = 0;
+    return alloc_printf("%s/%s", self ?: "", path);
+}
+
+static void prepend(const char *variable, const char *entry)
+{
+    const char *rest = getenv(variable) ?: "";
+    AUTO_FREE char *list = alloc_printf("%s%s%s", entry, *rest ? ":" : "", rest);
+
+    setenv(variable, list, 1);
+}
+
+static bool can_preload(const char *path)
+{
+    AUTO_FREE char *library = installed(path);
+
+    if (access(library, R_OK) != 0)
+        log_error("cannot read %s: %s. Run `make` or `make install` again.", library,
+                  strerror(errno));
+    else if (strchr(library, ':'))
+        log_error("%s has a colon in its path, which LD_PRELOAD cannot hold. Install it elsewhere.",
+                  library);
+    else
+        return true;
+    return false;
+}
+
+static void preload(const char *path)
+{
+    AUTO_FREE char *library = installed(path);
+    char *name = strrchr(library, '/');
+
+    /* LD_PRELOAD splits at spaces, and LD_LIBRARY_PATH doesn't. */
+    if (strchr(library, ' ')) {
+        *name++ = 0;
+        prepend("LD_LIBRARY_PATH", library);
+        prepend("LD_PRELOAD", name);
+    } else {
+        prepend("LD_PRELOAD", library);
+    }
+}
+
+/* The processes that record into one folder share the simulated cards, as they share a collector.
+ */
+static void simulate(const char *folder)
+{
+    AUTO_FREE char *real = realpath(folder, NULL);
+    AUTO_FREE char *token =
+        alloc_printf("%016llx", (unsigned long long)hash_text(0, real ?: folder));
+
+    setenv(SHARE_VARIABLE, token, 0);
+    preload(SIMULATOR);
+}
+
+static struct run run;
+
+/* In the child, whose pid belongs in the run's id. */
+static void prepare_to_record(void)
+{
+    run_name(&run, getpid());
+    run_bequeath(&run);
+    preload("lib/" PRELOAD_LIBRARY);
+}
+
+/* Returns the connection on which to say how the child ended, or -1, having said why. */
+static int watch(const char *folder, int pid, const char *command)
+{
+    AUTO_FREE char *collector = installed("bin/" COLLECTOR_PROGRAM);
+    cJSON *request = ask_request("watch");
+
+    json_number(request, "pid", (uint64_t)pid);
+    json_text(request, "run", run.id);
+    json_text(request, "cwd", run.cwd);
+    json_text(request, "command", text_basename(command));
+    json_text(request, "simulated", option_text(OPTION_SIMULATE) ? "1" : NULL);
+
+    AUTO_FREE char *line = ask_line(request);
+    int fd = launch_and_request(collector, folder, line, -1);
+    if (fd < 0)
+        log_error(LAUNCH_ERROR, collector, strerror(-fd));
+    return fd < 0 ? -1 : fd;
+}
+
+static void wait_for_collector(int fd, struct ending ending, const char *folder)
+{
+    cJSON *request = ask_request("ended");
+
+    json_number(request, "code", (uint64_t)ending.code);
+    json_number(request, "signal", (uint64_t)ending.signal);
+    json_number(request, "peak_rss_bytes", ending.peak_rss_bytes);
+    socket_set_timeout(fd, FINISH_TIMEOUT_NS);
+
+    cJSON *answer = ask_on(fd, request);
+    if (!answer)
+        log_error(
+            "the collector did not finish, so the recording is incomplete. See %s/collector.log.",
+            folder);
+    else if (shutdown(fd, SHUT_WR) == 0)
+        recv(fd, &(char){0}, 1, 0); /* it hangs up as it exits, or at once if it has other work */
+    cJSON_Delete(answer);
+    close(fd);
+}
+
+/* Another run may have used the same folder. */
+static bool is_of_this_run(const struct member *member, const void *unused)
+{
+    (void)unused;
+    return strcmp(ledger_label(member->ledger, "run"), run.id) == 0;
+}
+
+static void print_summary(const char *folder)
+{
+    struct page page = page_for_stream(stderr);
+    struct job job = {0};
+    AUTO_FREE char *error = job_load(&job, folder, READ_FROM_LAST_CHECKPOINT);
+
+    job_filter(&job, is_of_this_run, NULL);
+    setvbuf(stderr, NULL, _IOFBF, 1 << 16); /* one write, so that ranks' summaries don't mingle */
+    if (job.members.count)
+        report_summary(&page, &job, folder);
+    else
+        log_error(
+            "nothing could be recorded in %s. See its collector.log, and check for room there.",
+            folder);
+    fflush(stderr);
+    job_free(&job);
+}
+
+int command_run(int argc, char **argv)
+{
+    static char folder[PATH_MAX];
+    int status = read_options(argc, argv);
+    struct child child;
+
+    if (status >= 0 || (status = child_check_command(argv[optind])) != 0)
+        return status;
+    if (option_text(OPTION_SIMULATE) && !can_preload(SIMULATOR))
+        return EXIT_ERROR;
+
+    run_begin(&run);
+    status = run_prepare_folder(&run, folder);
+    if (status != 0)
+        log_error(RUN_FOLDER_ERROR, folder, strerror(-status));
+    bool can_record = status == 0 && can_preload("lib/" PRELOAD_LIBRARY);
+    setenv(option_row(OPTION_OUT)->variable, folder, 1);
+    if (option_text(OPTION_SIMULATE))
+        simulate(folder);
+
+    status = child_create(&child, argv + optind, prepare_to_record);
+    if (status != 0) {
+        log_error("cannot start a process: %s. Check `ulimit -a`.", strerror(-status));
+        return EXIT_ERROR;
+    }
+    run_name(&run, child.pid);
+    int fd = can_record ? watch(folder, child.pid, argv[optind]) : -1;
+    struct ending ending = child_wait(&child, fd >= 0);
+    if (fd >= 0)
+        wait_for_collector(fd, ending, folder);
+    if (fd >= 0 && !option_value(OPTION_QUIET))
+        print_summary(folder);
+    child_imitate(ending);
+}
