@@ -60,12 +60,17 @@ static inline void identity_offer_variable(struct identity *identity, const char
 static inline const char *identity_script(const char *argument, const char *end)
 {
     for (; argument < end; argument += strlen(argument) + 1) {
-        if (strcmp(argument, "-c") == 0)
-            break;
-        if (strcmp(argument, "-X") == 0 || strcmp(argument, "-W") == 0)
-            argument += strlen(argument) + 1;
-        else if (argument[0] != '-')
+        if (argument[0] != '-')
             return argument[strcspn(argument, " \n")] && access(argument, F_OK) ? "" : argument;
+
+        /* Switches may be joined, and the first that takes a value ends the word. */
+        const char *letter = argument + 1 + strcspn(argument + 1, "cmXW");
+        if (!argument[1] || argument[1] == '-' || *letter == 'c')
+            break;
+        if (*letter == 'm' && letter[1])
+            return letter + 1;
+        if (*letter && *letter != 'm' && !letter[1])
+            argument += strlen(argument) + 1;
     }
     return "";
 }

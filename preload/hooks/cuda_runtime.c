@@ -10,7 +10,7 @@
  * plain definitions in the newest version. */
 #define AS_OLDER_EXPORT(name, major, version, parameters, arguments)                              \
     static struct real name##_next##major = {.wanted = {#name, version, LIBCUDART}};              \
-    EXPORTED HOOK_ENTRY(cudaError_t, name, name##_export##major, real_get(&name##_next##major),   \
+    EXPORTED HOOK_ENTRY(cudaError_t, name, older##major##_##name, real_get(&name##_next##major),  \
                         version, parameters, arguments) __asm__(".symver " #name "_export" #major \
                                                                 "," #name "@" version);
 

@@ -1,0 +1,207 @@
+#include "unit.h"
+
+#include "ledger/checkpoint.h"
+#include "recording/reader.h"
+#include "recording/writer.h"
+#include "report/json.h"
+#include "report/text.h"
+
+/* Mostly plausible, so that the ledger has something of everything in it. */
+static struct record random_record(uint64_t *seed, uint64_t time_ns)
+{
+    struct record record = {
+        .kind = (uint8_t)(random_below(seed, 3) ? 1 + random_below(seed, 2)
+                                                : random_below(seed, RECORD_END + 1)),
+        .flags = (uint8_t)random_below(seed, 128),
+        .device = DEVICE_ID(1 + random_below(seed, 4), random_below(seed, 2)),
+        .stack = (uint32_t)random_below(seed, 20),
+        .time_ns = time_ns,
+    };
+
+    for (int word = 0; word < RECORD_WORDS; word++)
+        record.words[word] =
+            random_below(seed, 200) ? random_below(seed, word ? 8 : 40) : 0 - random_below(seed, 9);
+    return record;
+}
+
+static void record_randomly(struct ledger *ledger, const char *folder, uint64_t seed, int count,
+                            int flush_every, uint64_t cap_bytes)
+{
+    static const uint32_t texts[] = {1, 2, 3, 0x3d4b4e41, 0x1b, 4, 0};
+    struct recorder recorder;
+
+    ledger_init(ledger);
+    recorder_init(&recorder, alloc_printf("%s", folder), cap_bytes);
+    for (int step = 0; step < count; step++) {
+        struct record record = random_record(&seed, (1 + (uint64_t)step * 7) * TIME_UNIT_NS);
+        struct payload payload = record.kind > RECORD_FAILURE
+                                     ? (struct payload){(const char *)texts, sizeof texts - 4}
+                                     : NO_PAYLOAD;
+
+        if (step % flush_every == 0)
+            assert_int_equal(recorder_flush(&recorder, ledger), 0);
+        ledger_apply(ledger, &record, payload);
+        recorder_add(&recorder, &record, payload);
+    }
+    assert_int_equal(recorder_flush(&recorder, ledger), 0);
+    recorder_free(&recorder);
+}
+
+static void assert_same_ledger(const struct ledger *left, const struct ledger *right)
+{
+    byte_vector left_bytes = {0}, right_bytes = {0};
+
+    checkpoint_save(left, &left_bytes);
+    checkpoint_save(right, &right_bytes);
+    assert_int_equal(left_bytes.count, right_bytes.count);
+    assert_memory_equal(left_bytes.items, right_bytes.items, left_bytes.count);
+    VECTOR_FREE(&left_bytes);
+    VECTOR_FREE(&right_bytes);
+}
+
+/* Returns how many segments there are. */
+static size_t assert_reads_as(const char *folder, enum read_mode mode,
+                              const struct ledger *expected)
+{
+    name_list segments = {0};
+    char *problem = NULL;
+    AUTO_LEDGER ledger;
+
+    folder_list(folder, &segments);
+    size_t count = segments.count;
+    assert_int_equal(recording_read(&segments, mode, &ledger, &problem), READ_WHOLE);
+    assert_same_ledger(&ledger, expected);
+    name_list_free(&segments);
+    return count;
+}
+
+/* Under the sanitizers, getting through is the test. */
+static void report_on(struct ledger *ledger)
+{
+    struct job job = {.members = {&(struct member){ledger}, 1, 1}};
+    FILE *sink = must_succeed(fopen("/dev/null", "w"));
+    struct page page = page_for_file(sink);
+
+    report_text(&page, &job);
+    cJSON_Delete(report_json(&job, true));
+    fclose(sink);
+}
+
+TEST(replaying_everything_equals_checkpoint_plus_tail_equals_the_live_ledger)
+{
+    for (uint64_t seed = 0; seed < 4; seed++) {
+        AUTO_FOLDER *folder = temporary_folder();
+        AUTO_LEDGER live;
+
+        record_randomly(&live, folder, seed << 32, 40000, 500, 400 << 10);
+        assert_true(assert_reads_as(folder, READ_EVERY_EVENT, &live) > 1);
+        assert_reads_as(folder, READ_FROM_LAST_CHECKPOINT, &live);
+        report_on(&live);
+    }
+}
+
+TEST(the_size_cap_drops_old_events_but_nothing_from_the_ledger)
+{
+    AUTO_FOLDER *folder = temporary_folder();
+    AUTO_FREE char *first = alloc_printf("%s/000001.gmp", folder);
+    AUTO_LEDGER live;
+
+    record_randomly(&live, folder, 9, 60000, 500, 128 << 10);
+    assert_int_equal(access(first, F_OK), -1);
+    assert_true(folder_size(folder) <= 128 << 10);
+    assert_reads_as(folder, READ_FROM_LAST_CHECKPOINT, &live);
+}
+
+static enum read_status read_variant(const char *folder, const byte_vector *file, size_t size,
+                                     struct ledger *ledger)
+{
+    AUTO_FREE char *path = alloc_printf("%s/variant.gmp", folder), *problem = NULL;
+
+    put_file(folder, "variant.gmp", file->items, size);
+    enum read_status status = segment_read(path, ledger, &problem);
+    assert_true((status == READ_WHOLE) == (problem == NULL));
+    return status;
+}
+
+TEST(a_file_cut_or_changed_anywhere_is_true_up_to_the_damage_and_says_so)
+{
+    AUTO_FOLDER *folder = temporary_folder();
+    AUTO_FREE char *path = alloc_printf("%s/000001.gmp", folder);
+    byte_vector file = {0};
+    uint64_t reached_ns = 0;
+    AUTO_LEDGER live;
+
+    record_randomly(&live, folder, 5, 120, 30, MIB);
+    file_read(path, SIZE_MAX, &file);
+    for (size_t at = 0; at < file.count; at++) {
+        AUTO_LEDGER cut, changed;
+
+        read_variant(folder, &file, at, &cut);
+        assert_in_range(cut.process.now_ns, reached_ns, live.process.now_ns - 1);
+        reached_ns = cut.process.now_ns;
+
+        file.items[at] ^= 0x41;
+        if (read_variant(folder, &file, file.count, &changed) == READ_WHOLE)
+            assert_same_ledger(&changed, &live); /* a byte that carries nothing */
+        else
+            assert_same_ledger(&changed, &cut);
+        file.items[at] ^= 0x41;
+    }
+    assert_true(reached_ns > 0);
+    VECTOR_FREE(&file);
+}
+
+TEST(a_mangled_checkpoint_is_refused_or_safe_to_report_on)
+{
+    AUTO_FOLDER *folder = temporary_folder();
+    byte_vector saved = {0};
+    uint64_t seed = 3;
+    int refused = 0, rounds = 300;
+    AUTO_LEDGER live;
+
+    record_randomly(&live, folder, 2, 300, 300, MIB);
+    checkpoint_save(&live, &saved);
+    for (int round = 0; round < rounds; round++) {
+        size_t at = random_below(&seed, saved.count);
+        char original = saved.items[at];
+        AUTO_LEDGER ledger;
+
+        saved.items[at] = (char)random_below(&seed, 256);
+        refused += !checkpoint_load(&ledger, saved.items, saved.count);
+        report_on(&ledger);
+        saved.items[at] = original;
+    }
+    assert_in_range(refused, 1, rounds - 1);
+    VECTOR_FREE(&saved);
+}
+
+TEST(a_flush_that_failed_is_mended_by_the_next)
+{
+    AUTO_FOLDER *parent = temporary_folder();
+    AUTO_FREE char *folder = alloc_printf("%s/late", parent);
+    struct record record = {RECORD_ALLOC, 0, GPU, .time_ns = TIME_UNIT_NS, .block = {512, 64}};
+    struct recorder recorder;
+    AUTO_LEDGER live;
+
+    ledger_init(&live);
+    recorder_init(&recorder, alloc_printf("%s", folder), MIB);
+    apply(&live, record);
+    recorder_add(&recorder, &record, NO_PAYLOAD);
+    assert_int_equal(recorder_flush(&recorder, &live), -ENOENT);
+    assert_int_equal(run_make_folders(folder), 0);
+    assert_int_equal(recorder_flush(&recorder, &live), 0);
+    recorder_free(&recorder);
+    assert_reads_as(folder, READ_FROM_LAST_CHECKPOINT, &live);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(replaying_everything_equals_checkpoint_plus_tail_equals_the_live_ledger),
+        cmocka_unit_test(the_size_cap_drops_old_events_but_nothing_from_the_ledger),
+        cmocka_unit_test(a_file_cut_or_changed_anywhere_is_true_up_to_the_damage_and_says_so),
+        cmocka_unit_test(a_mangled_checkpoint_is_refused_or_safe_to_report_on),
+        cmocka_unit_test(a_flush_that_failed_is_mended_by_the_next),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
