@@ -53,7 +53,7 @@ CUDA_LIBDIR := $(patsubst %/,%,$(dir $(CUDART)))
 
 # These goals compile nothing themselves; those that install do it in a sub-make afterwards, which
 # looks at the machine again.
-GOALS_WITHOUT_COMPILER := help clean uninstall format lint test demo bench
+GOALS_WITHOUT_COMPILER := help clean uninstall format lint test test-gpu demo bench
 ifneq ($(filter-out $(GOALS_WITHOUT_COMPILER),$(or $(MAKECMDGOALS),all)),)
 ifneq ($(shell $(SETUP) check && echo found),found)
 $(error Nothing was built)
@@ -83,7 +83,7 @@ $(BUILD)/obj/%.o: %.c $(FLAGS_FILE)
 # Every build.mk adds what `make` must build to PRODUCTS.
 PRODUCTS :=
 RULES := $(wildcard preload/build.mk collector/build.mk tools/build.mk tools/simgpu/build.mk \
-                    tools/examples/build.mk tests/build.mk)
+                    tools/examples/build.mk tests/build.mk tests/gpu/build.mk)
 include $(RULES)
 
 .PHONY: all

@@ -30,5 +30,3 @@ FIXED_LAYOUT = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 .PHONY: test-unit
 test-unit: $(UNIT_PROGRAMS) ## Run the unit tests under ASan and UBSan, and the ring's under TSan
 	failed=0; for program in $^; do $(FIXED_LAYOUT) $$program || failed=1; done; exit $$failed
-
-include $(wildcard tests/gpu/build.mk)

@@ -51,7 +51,9 @@ struct breakdown breakdown_of(const struct ledger *ledger, const struct card *ca
 
     /* Our own figures are exact. The others were read at other moments, so they give way. */
     if (figures->total_bytes != UNKNOWN && figures->outside_bytes != UNKNOWN) {
-        uint64_t ours_bytes = smaller(figures->reserved_bytes, figures->total_bytes);
+        uint64_t present_bytes =
+            figures->reserved_bytes - smaller(figures->absent_bytes, figures->reserved_bytes);
+        uint64_t ours_bytes = smaller(present_bytes, figures->total_bytes);
         uint64_t outside_bytes = smaller(figures->outside_bytes, figures->total_bytes - ours_bytes);
 
         breakdown.excess_bytes = figures->reserved_bytes - ours_bytes;

@@ -20,7 +20,7 @@ struct breakdown_row {
 
 struct breakdown {
     VECTOR_OF(struct breakdown_row) rows;
-    uint64_t excess_bytes; /* ours beyond the capacity, as managed memory allows */
+    uint64_t excess_bytes; /* by which the rows exceed the capacity: managed memory off the card */
 };
 
 /* The caller frees `rows`. */

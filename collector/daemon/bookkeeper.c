@@ -11,6 +11,7 @@
 #include "sampling/sampler.h"
 
 #define FLUSH_NS (600 * MILLISECOND_NS)
+#define RETRY_WAIT_NS (5 * SECOND_NS)
 #define TICK_NS (200 * MILLISECOND_NS)
 
 static void on_watched(struct tracked *tracked, const cJSON *request)
@@ -52,6 +53,7 @@ static void on_samples(struct tracked *tracked, const byte_vector *batch)
 static void finish(struct tracked *tracked, enum end_reason reason, const cJSON *ending,
                    uint64_t time_ns)
 {
+    ingest_give_up_on_retry(tracked, UINT64_MAX);
     if (reason == END_GONE)
         observe_cgroup(tracked, time_ns);
     if (ending) {
@@ -85,7 +87,7 @@ static void act_on_process(struct collector *collector, const struct message *me
     if (!tracked)
         return;
     if (type == MESSAGE_ATTACHED)
-        tracked_attach(tracked, message->ring);
+        tracked_attach(tracked, message->ring, message->is_watched);
     else if (type == MESSAGE_WATCHED)
         on_watched(tracked, message->request);
     else if (type == MESSAGE_EVENTS)
@@ -114,9 +116,11 @@ static void flush_those_due(struct collector *collector)
 {
     uint64_t now_ns = clock_now_ns();
 
-    VECTOR_EACH(tracked, &collector->processes)
+    VECTOR_EACH(tracked, &collector->processes) {
+        ingest_give_up_on_retry(*tracked, now_ns - RETRY_WAIT_NS);
         if (now_ns - (*tracked)->flushed_ns >= FLUSH_NS)
             tracked_flush(*tracked);
+    }
 }
 
 static void name_host(char *host, size_t size)

@@ -79,6 +79,49 @@ static void ingest_failure(struct tracked *tracked, const struct record *record)
     }
 }
 
+void ingest_give_up_on_retry(struct tracked *tracked, uint64_t time_ns)
+{
+    struct record failure = tracked->held_failure;
+
+    if (failure.kind && failure.time_ns < time_ns) {
+        tracked->held_failure.kind = 0;
+        ingest_failure(tracked, &failure);
+    }
+}
+
+/* PyTorch's async backend reports no OOM of its own. Newer releases trim the pool and ask again,
+ * from another place in the same function; older ones give up. So its failure is held until the
+ * next change on a GPU shows which it was. Returns whether `record` is the second try. */
+static bool settle_held_failure(struct tracked *tracked, const struct record *record)
+{
+    const struct catalog *catalog = &tracked->ledger.catalog;
+    struct record *held = &tracked->held_failure;
+    bool is_request = record->kind == RECORD_RESERVE || record->kind == RECORD_FAILURE;
+
+    if (record->kind == RECORD_POOL || record->kind >= RECORD_DEFINE_MODULE ||
+        record->kind == RECORD_DEVICE_MEMORY || DEVICE_KIND(record->device) == DEVICE_CPU)
+        return false;
+    bool is_second_try =
+        is_request && record->device == held->device &&
+        record->words[1] == held->failure.size_bytes && record->stack != held->stack &&
+        catalog_site_key(catalog, record->stack) == catalog_site_key(catalog, held->stack);
+    held->flags |= is_second_try ? FLAG_FOR_CACHE : 0;
+    ingest_give_up_on_retry(tracked, UINT64_MAX);
+    return is_second_try;
+}
+
+_Static_assert(offsetof(struct record, failure.size_bytes) == offsetof(struct record, words[1]) &&
+                   offsetof(struct record, reservation.size_bytes) ==
+                       offsetof(struct record, words[1]),
+               "a request's size is in the same word whether or not it succeeded");
+
+static bool may_be_retried(const struct tracked *tracked, const struct record *failure)
+{
+    return failure->failure.error == ERROR_OUT_OF_MEMORY &&
+           failure->failure.memory == MEMORY_STREAM_ORDERED &&
+           catalog_stack(&tracked->ledger.catalog, failure->stack)->flags & FLAG_FOR_CACHE;
+}
+
 static void ingest_exit(struct tracked *tracked, const struct record *record)
 {
     observe_host(tracked, record->time_ns);
@@ -94,6 +137,8 @@ static bool ingest(struct tracked *tracked, struct record record, struct payload
         record.stack = translator_stack(&tracked->translator, record.keyed.stack_key);
         record.keyed.stack_key = 0;
     }
+    bool is_second_try = tracked->held_failure.kind && settle_held_failure(tracked, &record);
+
     switch (record.kind) {
     case RECORD_ALLOC:
     case RECORD_FREE:
@@ -103,12 +148,16 @@ static bool ingest(struct tracked *tracked, struct record record, struct payload
         ingest_reservation(tracked, &record);
         return true;
     case RECORD_FAILURE:
-        ingest_failure(tracked, &record);
+        if (!is_second_try && may_be_retried(tracked, &record))
+            tracked->held_failure = record;
+        else
+            ingest_failure(tracked, &record);
         return true;
     case RECORD_EXIT:
         ingest_exit(tracked, &record);
         return true;
     case RECORD_DEVICE ... RECORD_EXCEPTION:
+    case RECORD_EXEC:
         tracked_record(tracked, record, payload);
         if (record.kind == RECORD_IDENTITY)
             sampler_follow(tracked->pid, ledger_label(&tracked->ledger, "run"), true);

@@ -92,7 +92,8 @@ int peers_attach(int pid, int fd)
     if (peer->reader.ring)
         end_image(peer, END_EXEC);
     peer->reader = reader;
-    queue_push(&(struct message){.type = MESSAGE_ATTACHED, .pid = pid, .ring = reader.ring});
+    queue_push(&(struct message){
+        .type = MESSAGE_ATTACHED, .pid = pid, .ring = reader.ring, .is_watched = peer->is_watched});
     return 0;
 }
 

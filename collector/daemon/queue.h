@@ -9,7 +9,7 @@
 #include "util/vector.h"
 
 enum message_type {
-    MESSAGE_ATTACHED, /* `ring` is the bookkeeper's to unmap, after MESSAGE_GONE */
+    MESSAGE_ATTACHED, /* `is_watched`; `ring` is the bookkeeper's to unmap, after MESSAGE_GONE */
     MESSAGE_WATCHED,  /* gpumemprof-run's child; `request` */
     MESSAGE_EVENTS,   /* `batch` from the ring, up to `position`; `lost` */
     MESSAGE_GONE,     /* `reason`; `request` if gpumemprof-run says how it ended */
@@ -25,6 +25,7 @@ struct message {
     struct message *next;
     enum message_type type;
     int pid, fd;
+    bool is_watched;
     uint64_t time_ns, position, lost, reason;
     struct ring *ring;
     byte_vector batch;

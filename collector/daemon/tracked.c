@@ -109,8 +109,9 @@ struct tracked *tracked_find(const struct collector *collector, int pid)
     return NULL;
 }
 
-void tracked_attach(struct tracked *tracked, struct ring *ring)
+void tracked_attach(struct tracked *tracked, struct ring *ring, bool is_watched)
 {
+    tracked->is_watched = is_watched;
     tracked->ring = ring;
     tracked->told_of_disk = false; /* it can hear us now */
     record_process(tracked, tracked->ledger.process.now_ns);

@@ -43,6 +43,7 @@ struct tracked {
     uint64_t flushed_ns, job_time_ns;
     bool told_of_disk;
     struct map failed_stacks, card_hashes;
+    struct record held_failure; /* see ingest.c; its kind is 0 if there is none */
     struct history history;
     struct dump_state dumps;
 };
@@ -50,7 +51,7 @@ struct tracked {
 /* Adds it to the collector. `time_ns` is when it was first seen. */
 struct tracked *tracked_begin(struct collector *collector, int pid, uint64_t time_ns);
 struct tracked *tracked_find(const struct collector *collector, int pid);
-void tracked_attach(struct tracked *tracked, struct ring *ring);
+void tracked_attach(struct tracked *tracked, struct ring *ring, bool is_watched);
 
 /* Applies and records one of the collector's own. A time of 0 means the ledger's present. */
 void tracked_record(struct tracked *tracked, struct record record, struct payload payload);

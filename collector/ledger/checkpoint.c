@@ -70,7 +70,9 @@ static void save_map(struct archive *archive, const struct map *map, size_t entr
          entry = map_next(map, entry_size, entry))
         *VECTOR_ADD(&entries) = entry;
     VECTOR_SORT(&entries, compare_entries);
-    PASS_EACH(archive, &entries, entry, pass_struct(archive, *entry, entry_size));
+    pass_count(archive, entries.count);
+    VECTOR_EACH(entry, &entries)
+        pass_struct(archive, *entry, entry_size);
     VECTOR_FREE(&entries);
 }
 

@@ -123,6 +123,7 @@ static void update_fullest(struct device *device)
         return; /* a neighbour has left: the card was fuller before */
     fullest->outside_bytes = now->outside_bytes;
     fullest->others_bytes = now->others_bytes;
+    fullest->absent_bytes = now->absent_bytes;
     VECTOR_ASSIGN(&device->fullest.neighbours, &device->now.neighbours);
 }
 
@@ -134,8 +135,12 @@ void device_note_memory(struct device *device, uint64_t total_bytes, uint64_t fr
         now->total_bytes = total_bytes;
     if (total_bytes != UNKNOWN && free_bytes <= total_bytes) {
         uint64_t used_bytes = total_bytes - free_bytes;
-        now->outside_bytes =
-            used_bytes > now->reserved_bytes ? used_bytes - now->reserved_bytes : 0;
+        uint64_t unseen_bytes =
+            now->reserved_bytes > used_bytes ? now->reserved_bytes - used_bytes : 0;
+
+        now->outside_bytes = unseen_bytes ? 0 : used_bytes - now->reserved_bytes;
+        now->absent_bytes =
+            unseen_bytes < device->facts.managed_bytes ? unseen_bytes : device->facts.managed_bytes;
     }
     update_fullest(device);
 }

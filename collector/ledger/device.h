@@ -24,6 +24,7 @@ struct card {
         uint64_t reserved_bytes, allocated_bytes; /* ours */
         uint64_t outside_bytes;                   /* in use, but not by our reservations */
         uint64_t others_bytes;                    /* the part of that in other processes; sampled */
+        uint64_t absent_bytes; /* our managed memory that is evidently not on the card */
     } figures;
     VECTOR_OF(struct owner) owners;
     VECTOR_OF(struct neighbour) neighbours;
@@ -37,6 +38,7 @@ struct device {
         uint64_t disagreements;       /* blocks at which the framework's own total differed */
         uint64_t segments;            /* reservations made for a framework's cache */
         uint64_t last_reservation_ns; /* when `reserved` last changed */
+        uint64_t managed_bytes;
     } facts;
     struct tally allocated, reserved;
     struct timeline timeline;

@@ -140,6 +140,9 @@ void failures_settle(struct ledger *ledger)
     bool recovered = ledger_device(ledger, oom->facts.device)->facts.allocations >
                          oom->facts.allocations_before &&
                      !process->exception_is_oom;
+    /* A framework raises an error that we recognise. A library's may say anything. */
+    recovered |= oom->facts.reporter == REPORTER_FRAMEWORK && process->exception_type &&
+                 !process->exception_is_oom;
     if (recovered || process->exit_code == 0 || process->end_reason == END_EXEC)
         oom->facts.outcome = OUTCOME_CAUGHT;
     else if (ledger_ended_badly(ledger))

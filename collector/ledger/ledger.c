@@ -192,8 +192,8 @@ static void apply_rare(struct ledger *ledger, const struct record *record, struc
             device_note_sample(ledger_device(ledger, record->device), record, payload);
         break;
     case RECORD_IDENTITY:
-        for (size_t at = 0; at < payload.size; at += strlen(payload.data + at) + 1)
-            set_label(ledger, payload.data + at);
+        for (unsigned index = 0; *payload_text(payload, index); index++)
+            set_label(ledger, payload_text(payload, index));
         break;
     case RECORD_NOTICE:
         add_notice(ledger, payload);
@@ -208,8 +208,12 @@ static void apply_rare(struct ledger *ledger, const struct record *record, struc
         process->exit_code = record->exit.signal ? UNKNOWN : record->exit.code;
         failures_settle(ledger);
         break;
+    case RECORD_EXEC:
+        process->began_exec = record->end.reason == END_EXEC;
+        break;
     case RECORD_END:
-        process->end_reason = record->end.reason;
+        /* The next program said nothing, since it never allocated. */
+        process->end_reason = process->began_exec ? END_EXEC : record->end.reason;
         failures_settle(ledger);
         break;
     case RECORD_PROCESS:

@@ -14,8 +14,9 @@ struct process {
     uint64_t exit_code, exit_signal, end_reason; /* the first two may be UNKNOWN */
     uint64_t exception_type, exception_message, exception_is_oom;
     uint64_t lost_events;
-    uint64_t is_dump; /* the books stop at a failure, though the end may be known */
-    uint64_t dump;    /* string: the name of the dump made when it ended abruptly */
+    uint64_t began_exec; /* its last word was that it is calling exec */
+    uint64_t is_dump;    /* the books stop at a failure, though the end may be known */
+    uint64_t dump;       /* string: the name of the dump made when it ended abruptly */
 
     /* Sampled; UNKNOWN until then. */
     uint64_t rss_bytes, pss_bytes, vms_bytes, peak_rss_bytes, peak_pss_bytes, peak_vms_bytes;

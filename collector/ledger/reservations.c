@@ -88,6 +88,8 @@ static void book(struct ledger *ledger, const struct reservation *reservation, b
             is_new || pool->live_bytes > size.bytes ? pool->live_bytes + change.bytes : 0;
         idle_change = settle_pool(pool);
     }
+    if (reservation->memory == MEMORY_MANAGED)
+        ledger_device(ledger, reservation->device)->facts.managed_bytes += change.bytes;
     if (pool && (int64_t)idle_change < 0)
         book_idle(ledger, pool, idle_change);
     device_change(ledger_device(ledger, reservation->device), &ledger->catalog, reservation->stack,
@@ -245,9 +247,11 @@ static void apply_unmap(struct ledger *ledger, const struct record *record)
     size_t first = mapping_index(all, start), past = mapping_index(all, limit);
     struct mapping *mappings = all->mappings.items;
 
-    /* The driver refuses to unmap part of a mapping. */
-    if (first >= past || mappings[first].address < start ||
-        (past < all->mappings.count && mappings[past].address < limit))
+    /* The driver refuses a range that whole mappings don't fill. */
+    uint64_t filled_to = start;
+    for (size_t at = first; at < past && mappings[at].address == filled_to; at++)
+        filled_to += mappings[at].size_bytes;
+    if (first >= past || filled_to != limit)
         return;
     for (size_t at = first; at < past; at++) {
         struct reservation *reservation = find(ledger, mappings[at].key);

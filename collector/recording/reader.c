@@ -97,28 +97,35 @@ static char *replay_events(struct segment *segment, struct ledger *ledger)
 
 /* With `continues`, the ledger is where the segment before left it, and the checkpoint is skipped.
  */
-static enum read_status read_into(const char *path, bool continues, struct ledger *ledger,
-                                  char **problem)
+static enum read_status read_open_segment(struct segment *segment, bool continues,
+                                          struct ledger *ledger, char **problem)
 {
-    __attribute__((cleanup(segment_close))) struct segment segment = {.path = path};
-
-    *problem = segment_open(&segment);
-    if (*problem)
-        return READ_FAILED;
-    bool is_good = read_chunk(&segment);
+    bool is_good = read_chunk(segment);
     if (is_good && !continues) {
         ledger_free(ledger);
-        is_good = checkpoint_load(ledger, segment.chunk.items, segment.chunk.count);
+        is_good = checkpoint_load(ledger, segment->chunk.items, segment->chunk.count);
     }
     if (!is_good) {
         *problem =
             alloc_printf("%s is cut or damaged in its checkpoint, so none of it can be read. "
                          "If it is a copy, copy it again.",
-                         path);
+                         segment->path);
         return READ_FAILED;
     }
-    *problem = replay_events(&segment, ledger);
+    *problem = replay_events(segment, ledger);
     return *problem ? READ_DAMAGED : READ_WHOLE;
+}
+
+static enum read_status read_into(const char *path, bool continues, struct ledger *ledger,
+                                  char **problem)
+{
+    struct segment segment = {.path = path};
+
+    *problem = segment_open(&segment);
+    enum read_status status =
+        *problem ? READ_FAILED : read_open_segment(&segment, continues, ledger, problem);
+    segment_close(&segment);
+    return status;
 }
 
 enum read_status segment_read(const char *path, struct ledger *ledger, char **problem)

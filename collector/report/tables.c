@@ -181,8 +181,7 @@ void table_card(struct page *page, const struct ledger *ledger, const struct dev
     VECTOR_EACH(row, &breakdown.rows)
         put_card_row(page, ledger, device, card, row);
     if (breakdown.excess_bytes) {
-        page_put(page, INK_DIM,
-                 "That is %s more than the card has: managed memory lives on the host too.",
+        page_put(page, INK_DIM, "Of these, at least %s is managed memory that is not on the card.",
                  text_size(breakdown.excess_bytes).text);
         page_end_line(page);
     }

@@ -31,6 +31,7 @@ enum record_kind {
     RECORD_NOTICE = 15,        /* texts: a sentence for the report */
     RECORD_EXCEPTION = 16,     /* texts: type and message of Python's uncaught exception */
     RECORD_EXIT = 17,          /* exit */
+    RECORD_EXEC = 18,          /* end: END_EXEC before the call, END_NOT_YET if it failed */
 
     /* From the collector. */
     RECORD_STRING = 32,      /* the next string's bytes */

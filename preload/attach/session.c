@@ -145,6 +145,17 @@ void session_exit(int status)
     await_ring(ring);
 }
 
+void session_exec(bool is_about_to)
+{
+    int saved_errno = errno;
+
+    if (session_recording() && link_to_collector.own_pid == getpid())
+        session_emit(
+            &(struct record){RECORD_EXEC, .end.reason = is_about_to ? END_EXEC : END_NOT_YET},
+            NO_PAYLOAD);
+    errno = saved_errno;
+}
+
 void session_after_fork_in_child(void)
 {
     /* A parent that could not attach has said why: its children need not repeat it. */

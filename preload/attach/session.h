@@ -51,4 +51,7 @@ void session_await(void);
 /* Reports the exit and stops recording. Safe in a signal handler and in a vfork child. */
 void session_exit(int status);
 
+/* Reports an exec that is about to be tried, or one that has failed. As safe as session_exit(). */
+void session_exec(bool is_about_to);
+
 void session_after_fork_in_child(void);

@@ -105,9 +105,7 @@ static void report_pool(CUmemoryPool pool)
         return;
     RELAX_CAPTURE_MODE();
     if (get(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &size_bytes) == CUDA_SUCCESS)
-        session_emit(
-            &(struct record){RECORD_POOL, .reservation = {0, size_bytes, 0, (uintptr_t)pool}},
-            NO_PAYLOAD);
+        gpu_report_pool((uintptr_t)pool, size_bytes);
 }
 
 void cuda_report_pool(CUmemoryPool pool)

@@ -116,7 +116,8 @@ static uint64_t array_bytes(const CUDA_ARRAY3D_DESCRIPTOR *shape, unsigned level
     else if (format == CU_AD_FORMAT_UNSIGNED_INT16 || format == CU_AD_FORMAT_SIGNED_INT16 ||
              format == CU_AD_FORMAT_HALF)
         channel_bytes = 2;
-    for (unsigned level = 0; level < levels && level < 32; level++)
+    size_t extents = shape->Width | shape->Height | (has_layers ? 0 : shape->Depth);
+    for (unsigned level = 0; level < levels && level < 32 && extents >> level; level++)
         total += (shape->Width >> level ?: 1) * (shape->Height >> level ?: 1) *
                  (shape->Depth >> (has_layers ? 0 : level) ?: 1);
     return total * channel_bytes * shape->NumChannels;
@@ -242,11 +243,7 @@ static CUresult HOOK_BODY(cuMemPoolTrimTo, CUmemoryPool pool, size_t keep)
 
 static CUresult HOOK_BODY(cuMemPoolDestroy, CUmemoryPool pool)
 {
-    CUresult result = real(pool);
-
-    if (result == CUDA_SUCCESS)
-        events_plain(&(struct record){RECORD_POOL, .reservation.owner_handle = (uintptr_t)pool});
-    return result;
+    return gpu_pool_destroyed(real(pool), (uintptr_t)pool);
 }
 
 static CUresult HOOK_BODY(cuMemCreate, CUmemGenericAllocationHandle *out, size_t size,

@@ -51,6 +51,12 @@ void gpu_report_card(uint16_t device, struct card_memory card)
                      NO_PAYLOAD);
 }
 
+void gpu_report_pool(uint64_t pool, uint64_t footprint_bytes)
+{
+    session_emit(&(struct record){RECORD_POOL, .reservation = {0, footprint_bytes, 0, pool}},
+                 NO_PAYLOAD);
+}
+
 void gpu_describe(uint16_t device, uint64_t total_bytes, const char *id, const char *name)
 {
     session_emit_texts(
@@ -99,6 +105,13 @@ int gpu_mapped(const struct call *call, int error, enum record_kind kind, uint64
 {
     if (gpu_claim_report(call) && !error)
         events_plain(&(struct record){kind, .mapping = {address, size_bytes, handle}});
+    return error;
+}
+
+int gpu_pool_destroyed(int error, uint64_t pool)
+{
+    if (!error)
+        events_plain(&(struct record){RECORD_POOL, .reservation.owner_handle = pool});
     return error;
 }
 

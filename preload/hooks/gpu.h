@@ -34,10 +34,11 @@ static inline bool memory_is_pinned(enum memory_kind memory)
     return memory == MEMORY_PINNED || memory == MEMORY_REGISTERED;
 }
 
-/* These three are called between events_begin() and guest_leave().
+/* These four are called between events_begin() and guest_leave().
  * `card` is the device's state at a failure. */
 void gpu_report(const struct acquisition *acquisition, struct card_memory card);
 void gpu_report_card(uint16_t device, struct card_memory card);
+void gpu_report_pool(uint64_t pool, uint64_t footprint_bytes);
 void gpu_describe(uint16_t device, uint64_t total_bytes, const char *id, const char *name);
 
 /* Around a real free. `gpu_released` passes the result through, and takes a failed release back. */
@@ -56,6 +57,9 @@ void gpu_unmapping(uint64_t address, uint64_t size_bytes);
 /* After a real call, if it succeeded: RECORD_MAP or RECORD_RETAIN. Passes the result through. */
 int gpu_mapped(const struct call *call, int error, enum record_kind kind, uint64_t address,
                uint64_t size_bytes, uint64_t handle);
+
+/* After a real call, if it succeeded. Passes the result through. */
+int gpu_pool_destroyed(int error, uint64_t pool);
 
 /* The context's memory is gone. With no context, that of every context on the device. */
 void gpu_context_ended(uint16_t device, uint64_t context);

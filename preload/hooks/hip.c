@@ -1,5 +1,5 @@
-/* hip.c: HIP's memory calls. Before ROCm 7 any call replaces the last error, so every question is
- * asked before the real call, which then leaves the error that the job expects. */
+/* hip.c: HIP's memory calls. Before ROCm 7 any call replaces the last error, so questions come
+ * before the real call, or after a success, when they leave the same success behind. */
 #include "hooks/hip.h"
 
 #ifdef HAVE_HIP
@@ -53,14 +53,47 @@ static void describe(const struct before *before)
     gpu_describe(before->device, before->card.total_bytes, bus, name);
 }
 
+static _Atomic bool pools_are_used;
+
+static hipMemPool_t pool_of_device(uint16_t device)
+{
+    __auto_type get_pool = REAL_FUNCTION(hipDeviceGetMemPool, LIBHIP);
+    hipMemPool_t pool;
+
+    return get_pool && get_pool(&pool, (int)DEVICE_INDEX(device)) == hipSuccess ? pool : NULL;
+}
+
+static void report_pool(hipMemPool_t pool)
+{
+    __auto_type get = REAL_FUNCTION(hipMemPoolGetAttribute, LIBHIP);
+    uint64_t size_bytes;
+
+    if (pool && get && get(pool, hipMemPoolAttrReservedMemCurrent, &size_bytes) == hipSuccess)
+        gpu_report_pool((uintptr_t)pool, size_bytes);
+}
+
+/* The stream or the pool may be another device's. */
+static void place_in_pool(struct acquisition *acquisition, hipMemPool_t pool)
+{
+    __auto_type get = REAL_FUNCTION(hipPointerGetAttribute, LIBHIP);
+    int ordinal;
+
+    if (get && get(&ordinal, HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL, (void *)acquisition->address) ==
+                   hipSuccess)
+        acquisition->device = DEVICE_ID(DEVICE_HIP, ordinal);
+    pool = pool ?: pool_of_device(acquisition->device);
+    acquisition->owner_handle = (uintptr_t)pool;
+    atomic_store(&pools_are_used, true);
+    report_pool(pool);
+}
+
 static struct before look(enum memory_kind memory, hipStream_t stream)
 {
-    struct before before = {DEVICE_ID(DEVICE_PINNED, 0), .card = CARD_MEMORY_UNKNOWN};
+    struct before before = current_device();
     int saved_errno;
 
     if (memory_is_pinned(memory) || !events_begin(&saved_errno))
         return before;
-    before = current_device();
     if (before.has_device && memory == MEMORY_STREAM_ORDERED) {
         __auto_type ask = REAL_FUNCTION(hipStreamIsCapturing, LIBHIP);
         hipStreamCaptureStatus status;
@@ -76,6 +109,9 @@ static struct before look(enum memory_kind memory, hipStream_t stream)
             gpu_reading_end(began_ns);
         if (events_device_is_new(before.device))
             describe(&before);
+        /* A pool gives memory back when the job synchronises, which no hook sees. */
+        if (atomic_load(&pools_are_used))
+            report_pool(pool_of_device(before.device));
         gpu_report_card(before.device, before.card);
     }
     guest_leave(saved_errno);
@@ -88,7 +124,13 @@ static hipError_t acquired(const struct call *call, const struct before *before,
     int saved_errno;
 
     if (gpu_claim_report(call) && !before->is_capturing && events_begin(&saved_errno)) {
-        acquisition.device = acquisition.device ?: before->device;
+        hipMemPool_t pool = (hipMemPool_t)acquisition.owner_handle;
+
+        acquisition.owner_handle = before->device; /* a device is its own context */
+        acquisition.device = memory_is_pinned(acquisition.memory) ? DEVICE_ID(DEVICE_PINNED, 0) : acquisition.device ?: before->device;
+        if (acquisition.memory == MEMORY_STREAM_ORDERED && !acquisition.error &&
+            acquisition.address)
+            place_in_pool(&acquisition, pool);
         gpu_report(&acquisition,
                    acquisition.device == before->device ? before->card : CARD_MEMORY_UNKNOWN);
         guest_leave(saved_errno);
@@ -130,6 +172,13 @@ static hipError_t HOOK_BODY(hipMemAllocPitch, hipDeviceptr_t *out, size_t *pitch
 {
     return ACQUIRE(MEMORY_DEVICE, NULL, out, (result ? width : *pitch) * height,
                    real(out, pitch, width, height, element));
+}
+
+static hipError_t HOOK_BODY(hipMalloc3D, hipPitchedPtr *out, hipExtent extent)
+{
+    return ACQUIRE(MEMORY_DEVICE, NULL, &out->ptr,
+                   (result ? extent.width : out->pitch) * extent.height * extent.depth,
+                   real(out, extent));
 }
 
 static hipError_t HOOK_BODY(hipFree, void *address)
@@ -185,12 +234,34 @@ static hipError_t HOOK_BODY(hipMallocAsync, void **out, size_t size, hipStream_t
 static hipError_t HOOK_BODY(hipMallocFromPoolAsync, void **out, size_t size, hipMemPool_t pool,
                             hipStream_t stream)
 {
-    return ACQUIRE(MEMORY_STREAM_ORDERED, stream, out, size, real(out, size, pool, stream));
+    struct before before = look(MEMORY_STREAM_ORDERED, stream);
+    hipError_t result = real(out, size, pool, stream);
+    struct acquisition acquisition = ACQUISITION(result, MEMORY_STREAM_ORDERED, out, size);
+
+    acquisition.owner_handle = (uintptr_t)pool;
+    return acquired(call, &before, acquisition);
 }
 
 static hipError_t HOOK_BODY(hipFreeAsync, void *address, hipStream_t stream)
 {
     return GPU_RELEASE(MEMORY_DEVICE, address, 0, real(address, stream));
+}
+
+static hipError_t HOOK_BODY(hipMemPoolTrimTo, hipMemPool_t pool, size_t keep)
+{
+    hipError_t result = real(pool, keep);
+    int saved_errno;
+
+    if (result == hipSuccess && session_recording() && guest_enter(&saved_errno)) {
+        report_pool(pool);
+        guest_leave(saved_errno);
+    }
+    return result;
+}
+
+static hipError_t HOOK_BODY(hipMemPoolDestroy, hipMemPool_t pool)
+{
+    return gpu_pool_destroyed(real(pool), (uintptr_t)pool);
 }
 
 static hipError_t HOOK_BODY(hipMemCreate, hipMemGenericAllocationHandle_t *out, size_t size,
@@ -239,7 +310,7 @@ static hipError_t HOOK_BODY(hipDeviceReset)
     hipError_t result = real();
 
     if (result == hipSuccess)
-        gpu_context_ended(device, 0);
+        gpu_context_ended(device, device);
     return result;
 }
 

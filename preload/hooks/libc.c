@@ -1,4 +1,4 @@
-/* libc.c: the two things that libc does behind our back: leaving at once, and unloading code. */
+/* libc.c: what libc does behind our back: leaving at once, exec, and unloading code. */
 #include <dlfcn.h>
 #include <sys/syscall.h>
 
@@ -6,19 +6,28 @@
 #include "hooks/hook.h"
 #include "stacks/unwinder.h"
 
-/* Finding a function takes locks, and _exit may be called from a signal handler or after vfork. */
-static void (*next_exit)(int status);
-
-__attribute__((constructor)) static void find_exit(void)
+/* Finding a function takes locks, and these may be called from a signal handler or after vfork. */
+__attribute__((constructor)) static void find_early(void)
 {
-    next_exit = real_get(&real_exit);
+    real_find(&real_exit);
+    real_find(&real_execv);
+    real_find(&real_execve);
+    real_find(&real_execvp);
+}
+
+/* libc is never unloaded, so an address from any generation will do. */
+static void *found_early(struct real *real)
+{
+    return atomic_load(&real->address) ?: real_find(real);
 }
 
 EXPORTED void _exit(int status) /* NOLINT(*-reserved-identifier,cert-dcl*) */
 {
+    void (*real)(int) = found_early(&real_exit);
+
     session_exit(status);
-    if (next_exit)
-        next_exit(status);
+    if (real)
+        real(status);
     for (;;)
         syscall(SYS_exit_group, status);
 }
@@ -27,6 +36,21 @@ EXPORTED void _Exit(int status) /* NOLINT(*-reserved-identifier,cert-dcl*) */
 {
     _exit(status);
 }
+
+/* Without these, a process that becomes a program that never allocates would seem to be killed. */
+#define EXEC_HOOK(name, parameters, arguments)              \
+    EXPORTED int name parameters                            \
+    {                                                       \
+        __typeof__(&name) real = found_early(&real_##name); \
+        session_exec(true);                                 \
+        int result = real arguments;                        \
+        session_exec(false);                                \
+        return result;                                      \
+    }
+
+EXEC_HOOK(execv, (const char *path, char *const argv[]), (path, argv))
+EXEC_HOOK(execve, (const char *path, char *const argv[], char *const envp[]), (path, argv, envp))
+EXEC_HOOK(execvp, (const char *file, char *const argv[]), (file, argv))
 
 EXPORTED int dlclose(void *handle)
 {

@@ -25,7 +25,10 @@
     X(bfc_deallocate,       "libtensorflow", TENSORFLOW_DEALLOCATE)           \
     X(dlsym,                "libdl.so",      "dlsym")                         \
     X(dlclose,              "libdl.so",      "dlclose")                       \
-    X(exit,                 "libc.so",       "_exit")
+    X(exit,                 "libc.so",       "_exit")                         \
+    X(execv,                "libc.so",       "execv")                         \
+    X(execve,               "libc.so",       "execve")                        \
+    X(execvp,               "libc.so",       "execvp")
 
 /* X(name, since, parameters, arguments): also handed out through dlsym and cuGetProcAddress.
  * `since` is the CUDA version from which cuGetProcAddress answers with this variant. */
@@ -101,6 +104,7 @@
     X(hipMallocManaged,       (void **out, size_t size, unsigned flags), (out, size, flags)) \
     X(hipMallocPitch,         (void **out, size_t *pitch, size_t width, size_t height), (out, pitch, width, height)) \
     X(hipMemAllocPitch,       (hipDeviceptr_t *out, size_t *pitch, size_t width, size_t height, unsigned element), (out, pitch, width, height, element)) \
+    X(hipMalloc3D,            (hipPitchedPtr *out, hipExtent extent), (out, extent)) \
     X(hipFree,                (void *address), (address)) \
     X(hipHostMalloc,          (void **out, size_t size, unsigned flags), (out, size, flags)) \
     X(hipHostAlloc,           (void **out, size_t size, unsigned flags), (out, size, flags)) \
@@ -113,6 +117,8 @@
     X(hipMallocAsync,         (void **out, size_t size, hipStream_t stream), (out, size, stream)) \
     X(hipMallocFromPoolAsync, (void **out, size_t size, hipMemPool_t pool, hipStream_t stream), (out, size, pool, stream)) \
     X(hipFreeAsync,           (void *address, hipStream_t stream), (address, stream)) \
+    X(hipMemPoolTrimTo,       (hipMemPool_t pool, size_t keep), (pool, keep)) \
+    X(hipMemPoolDestroy,      (hipMemPool_t pool), (pool)) \
     X(hipMemCreate,           (hipMemGenericAllocationHandle_t *out, size_t size, const hipMemAllocationProp *kind, unsigned long long flags), (out, size, kind, flags)) \
     X(hipMemRetainAllocationHandle, (hipMemGenericAllocationHandle_t *out, void *address), (out, address)) \
     X(hipMemRelease,          (hipMemGenericAllocationHandle_t handle), (handle)) \

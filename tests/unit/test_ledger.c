@@ -199,6 +199,20 @@ TEST(the_cards_rows_add_up_to_its_capacity)
     VECTOR_FREE(&breakdown.rows);
 }
 
+TEST(untouched_managed_memory_is_not_taken_from_the_free_bytes)
+{
+    AUTO_LEDGER ledger;
+
+    ledger_init(&ledger);
+    reserve(&ledger, 0, MEMORY_MANAGED, 4096, 600, 0);
+    apply(&ledger, (struct record){RECORD_DEVICE_MEMORY, 0, GPU, .card = {1000, 900}});
+
+    struct breakdown breakdown = breakdown_of(&ledger, &ledger_device(&ledger, GPU)->fullest);
+    assert_int_equal(breakdown.rows.items[breakdown.rows.count - 1].bytes, 900);
+    assert_int_equal(breakdown.excess_bytes, 500);
+    VECTOR_FREE(&breakdown.rows);
+}
+
 static void fail_allocation(struct ledger *ledger, uint32_t stack, uint8_t flags)
 {
     apply(ledger,
@@ -274,6 +288,7 @@ int main(void)
         cmocka_unit_test(a_failed_release_is_taken_back_but_revives_no_earlier_one),
         cmocka_unit_test(a_pool_is_reserved_at_its_footprint),
         cmocka_unit_test(the_cards_rows_add_up_to_its_capacity),
+        cmocka_unit_test(untouched_managed_memory_is_not_taken_from_the_free_bytes),
         cmocka_unit_test(a_caching_allocators_failed_call_is_a_retry_unless_caching_is_off),
         cmocka_unit_test(an_oom_is_fatal_only_if_the_process_ends_badly_without_recovering),
         cmocka_unit_test(a_process_that_vanishes_as_the_kill_count_rises_ran_out_of_host_memory),

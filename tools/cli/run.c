@@ -12,7 +12,8 @@
 
 #define FIRST_FLAG 256
 #define FINISH_TIMEOUT_NS (30 * SECOND_NS)
-#define SIMULATOR "lib/gpumemprof/simgpu/libsimgpu.so"
+#define SIMULATOR_FOLDER "lib/gpumemprof/simgpu/"
+#define SIMULATOR SIMULATOR_FOLDER "libsimgpu.so"
 #define SHARE_VARIABLE "GPUMEMPROF_SIMULATE_SHARE"
 
 static void print_usage(FILE *out)
@@ -141,6 +142,9 @@ static void simulate(const char *folder)
         alloc_printf("%016llx", (unsigned long long)hash_text(0, real ?: folder));
 
     setenv(SHARE_VARIABLE, token, 0);
+    /* A program linked with these would look for them before the simulator could supply them. */
+    preload(SIMULATOR_FOLDER "libnvidia-ml.so.1");
+    preload(SIMULATOR_FOLDER "libcuda.so.1");
     preload(SIMULATOR);
 }
 

@@ -114,6 +114,14 @@ hipError_t hipHostGetDevicePointer(void **out, void *pointer, unsigned flags)
     return STARTED(cuMemHostGetDevicePointer_v2((CUdeviceptr *)out, pointer, flags));
 }
 
+hipError_t hipPointerGetAttribute(void *out, hipPointer_attribute attribute, hipDeviceptr_t address)
+{
+    /* HIP numbers the attributes as CUDA does. */
+    CUpointer_attribute name = (CUpointer_attribute)attribute;
+
+    return STARTED(cuPointerGetAttributes(1, &name, &out, (uintptr_t)address));
+}
+
 hipError_t hipMemGetInfo(size_t *available, size_t *total)
 {
     return BOUND(cuMemGetInfo_v2(available, total));
