@@ -16,20 +16,21 @@
 /* What the framework is doing on this thread, for the stacks taken meanwhile. */
 struct activity {
     uint64_t caller_key; /* the Python stack of the backward() call that we work for, or 0 */
-    uint64_t op_key;     /* differs whenever `op` does; 0 with no op */
+    uint64_t op_key;     /* differs whenever what follows does */
     const char *op;
+    size_t op_bytes;    /* at most; a NUL may end it sooner */
+    bool in_tensorflow; /* in its allocator, so reservations are its segments */
 };
 
 struct guest_thread {
     struct stack_cache *cache;
     struct activity activity;
-    void *outer_caller;        /* the return address of the outermost driver or runtime hook */
-    uint64_t releasing;        /* what an outer hook has already reported as released */
-    uint32_t reports;          /* lets an outer hook see that an inner one has reported */
-    uint16_t gate_depth;       /* see loader/gate.h */
-    uint16_t reserved_device;  /* where the last reservation was made */
-    bool busy;                 /* inside our own code: hooks only forward */
-    bool in_caching_allocator; /* reservations made now are a framework's segments */
+    void *outer_caller;       /* the return address of the outermost driver or runtime hook */
+    uint64_t releasing;       /* what an outer hook has already reported as released */
+    uint32_t reports;         /* lets an outer hook see that an inner one has reported */
+    uint16_t gate_depth;      /* see loader/gate.h */
+    uint16_t reserved_device; /* where the last reservation was made */
+    bool busy;                /* inside our own code: hooks only forward */
 };
 
 extern __thread struct guest_thread guest __attribute__((tls_model("initial-exec")));

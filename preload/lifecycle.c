@@ -1,5 +1,5 @@
 /* lifecycle.c: what happens at load, at fork and at exit. Every process of a job pays for the
- * constructor, so it opens nothing and prints nothing. */
+ * constructor, so it creates nothing and prints nothing. */
 #include <pthread.h>
 
 #include "attach/session.h"
@@ -7,6 +7,7 @@
 #include "loader/gate.h"
 #include "loader/objects.h"
 #include "stacks/python_exit.h"
+#include "stacks/unwinder.h"
 
 static void after_fork_in_child(void)
 {
@@ -33,6 +34,7 @@ __attribute__((constructor)) static void at_load(void)
     guest_settings();
     objects_note_startup();
     pthread_atfork(gate_before_fork, gate_after_fork_in_parent, after_fork_in_child);
+    unwinder_prepare();
     /* Registered this early, it runs after every destructor, and so after the last free. */
     on_exit(at_exit, NULL);
     errno = saved_errno;

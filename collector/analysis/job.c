@@ -26,6 +26,18 @@ void job_sort(struct job *job)
     VECTOR_SORT(&job->members, compare_members);
 }
 
+struct job job_select(const struct job *job,
+                      bool (*keep)(const struct member *member, const void *context),
+                      const void *context)
+{
+    struct job part = {.problems = job->problems, .whole = job};
+
+    VECTOR_EACH(member, &job->members)
+        if (keep(member, context))
+            *VECTOR_ADD(&part.members) = *member;
+    return part;
+}
+
 static bool missed_the_gpu(const struct ledger *ledger)
 {
     return ledger->process.seen_on_gpu && !ledger_has_gpu(ledger);
@@ -42,9 +54,9 @@ static bool stops_early(const struct member *member)
 {
     const struct process *process = &member->ledger->process;
 
-    return process->attached && !process->is_dump && !member->is_running &&
-           process->exit_signal == UNKNOWN && process->end_reason != END_GONE &&
-           process->end_reason != END_EXEC;
+    return !process->is_dump && !member->is_running && process->exit_signal == UNKNOWN &&
+           (process->end_reason == END_NOT_YET ||
+            (process->end_reason == END_UNWATCHED && process->attached));
 }
 
 /* The warnings that make a report incomplete. */

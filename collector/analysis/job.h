@@ -14,8 +14,14 @@ struct member {
 
 struct job {
     VECTOR_OF(struct member) members;
-    name_list problems; /* recordings that could not be read at all */
+    name_list problems;      /* recordings that could not be read at all */
+    const struct job *whole; /* what it was selected from, or NULL */
 };
+
+/* The members for which `keep` is true, borrowed from `job`. The caller frees only `members`. */
+struct job job_select(const struct job *job,
+                      bool (*keep)(const struct member *member, const void *context),
+                      const void *context);
 
 /* GPU processes first, by rank; then other allocating ones; then those that were only sampled. */
 void job_sort(struct job *job);

@@ -22,20 +22,6 @@ void job_free(struct job *job)
     name_list_free(&job->problems);
 }
 
-void job_filter(struct job *job, bool (*keep)(const struct member *member, const void *context),
-                const void *context)
-{
-    size_t kept = 0;
-
-    VECTOR_EACH(member, &job->members) {
-        if (keep(member, context))
-            job->members.items[kept++] = *member;
-        else
-            member_free(member);
-    }
-    job->members.count = kept;
-}
-
 /* The folder `levels` above an absolute path. The caller frees it. */
 static char *ancestor(const char *path, int levels)
 {

@@ -11,9 +11,5 @@ char *job_load(struct job *job, const char *path, enum read_mode mode);
 /* The run folder here that was written last, or NULL. The caller frees it. */
 char *job_find_newest(void);
 
-/* Keeps only the members for which `keep` is true. */
-void job_filter(struct job *job, bool (*keep)(const struct member *member, const void *context),
-                const void *context);
-
 /* For a job that job_load() filled. */
 void job_free(struct job *job);

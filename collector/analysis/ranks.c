@@ -2,7 +2,7 @@
 
 const struct device *ranks_home_device(const struct ledger *ledger)
 {
-    uint64_t local_rank = ledger_label_number(ledger, "LOCAL_RANK");
+    uint64_t local_rank = ledger_local_rank(ledger);
     const struct device *home = NULL;
 
     VECTOR_EACH(device, &ledger->devices) {
@@ -37,7 +37,7 @@ const struct member *ranks_trespassed_on(const struct job *job, const struct mem
 
     if (rank == UNKNOWN || !DEVICE_IS_GPU(device->facts.id) || device == ranks_home_device(ledger))
         return NULL;
-    VECTOR_EACH(other, &job->members) {
+    VECTOR_EACH(other, &(job->whole ?: job)->members) {
         const struct device *home = ranks_home_device(other->ledger);
         uint64_t other_rank = ledger_rank(other->ledger);
 

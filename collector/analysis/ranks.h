@@ -3,7 +3,7 @@
 
 #include "analysis/job.h"
 
-/* The GPU that a process is meant to use: LOCAL_RANK's if it uses that one, else its fullest.
+/* The GPU that a process is meant to use: its local rank's if it uses that one, else its fullest.
  * NULL if it has none. */
 const struct device *ranks_home_device(const struct ledger *ledger);
 

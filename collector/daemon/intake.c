@@ -207,7 +207,6 @@ void intake_run(int listen_fd)
     }
     if (peers_count())
         log_error("stopped by SIGTERM while the job was still running.");
-    close(listen_fd);
     peers_abandon();
     queue_push(&(struct message){.type = MESSAGE_STOP});
 }

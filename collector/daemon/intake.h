@@ -3,5 +3,6 @@
 #pragma once
 
 /* Returns when no process and no client is left, or soon after SIGTERM, having queued
- * MESSAGE_STOP. Closes `listen_fd`. */
+ * MESSAGE_STOP. `listen_fd` stays open: a late client waits until we have exited, and so until
+ * everything is on disk. */
 void intake_run(int listen_fd);

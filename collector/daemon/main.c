@@ -61,8 +61,6 @@ int main(int argc, char **argv)
     log_into(folder);
     shed_the_jobs_settings();
 
-    /* Listening again makes the socket's credentials ours, so that clients learn our pid. */
-    listen(COLLECTOR_LISTEN_FD, SOMAXCONN);
     int error = pthread_create(&bookkeeper, NULL, bookkeeper_run, folder) ?: sampler_start();
     if (error) {
         log_error("cannot start a thread: %s. Raise `ulimit -u`.", strerror(error));

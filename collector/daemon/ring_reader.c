@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 void batch_add(byte_vector *batch, const struct record *record, struct payload payload)
 {
@@ -30,6 +31,7 @@ int ring_reader_open(struct ring_reader *reader, int fd)
         ring_unmap(ring);
         return -EPROTO;
     }
+    atomic_store(&ring->collector_pid, getpid());
     *reader = (struct ring_reader){.ring = ring};
     return 0;
 }

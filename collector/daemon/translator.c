@@ -179,8 +179,10 @@ static uint32_t stack_id(struct translator *translator, struct record record, co
 
     if (id)
         return id;
-    blame_stack(translator->catalog, frames->items, frames->count, given_op, &blame);
-    record.flags |= blame.in_pytorch_allocator ? FLAG_FOR_CACHE : 0;
+    blame_stack(translator->catalog, frames->items, frames->count, given_op,
+                record.flags & FLAG_FOR_CACHE, &blame);
+    record.flags =
+        (record.flags & FLAG_TRUNCATED) | (blame.in_pytorch_allocator ? FLAG_FOR_CACHE : 0);
     record.stack_of.site = blame.site;
     record.stack_of.op = string_id(translator, blame.op);
     record.stack_of.owner = string_id(translator, blame.owner);
@@ -193,7 +195,7 @@ static uint32_t stack_id(struct translator *translator, struct record record, co
 static bool define_stack(struct translator *translator, const struct record *record,
                          struct payload payload)
 {
-    struct record stack = {RECORD_STACK, record->flags & FLAG_TRUNCATED};
+    struct record stack = {RECORD_STACK, record->flags & (FLAG_TRUNCATED | FLAG_FOR_CACHE)};
     uint64_t address_count = record->definition.native_count, address;
     id_list frames = {0};
 

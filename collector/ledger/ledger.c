@@ -255,22 +255,26 @@ const char *ledger_label(const struct ledger *ledger, const char *name)
     return "";
 }
 
-uint64_t ledger_label_number(const struct ledger *ledger, const char *name)
+/* The first of these labels that is a number. */
+static uint64_t first_number(const struct ledger *ledger, const char *const *names)
 {
-    const char *text = ledger_label(ledger, name);
-    size_t digits = strspn(text, "0123456789");
-
-    return digits && digits < 10 && !text[digits] ? strtoull(text, NULL, 10) : UNKNOWN;
+    for (; *names; names++) {
+        const char *text = ledger_label(ledger, *names);
+        size_t digits = strspn(text, "0123456789");
+        if (digits && digits < 10 && !text[digits])
+            return strtoull(text, NULL, 10);
+    }
+    return UNKNOWN;
 }
 
 uint64_t ledger_rank(const struct ledger *ledger)
 {
-    static const char *const variables[] = {RANK_VARIABLES};
-    uint64_t rank = UNKNOWN;
+    return first_number(ledger, (const char *const[]){RANK_VARIABLES, NULL});
+}
 
-    for (size_t i = 0; i < COUNT_OF(variables) && rank == UNKNOWN; i++)
-        rank = ledger_label_number(ledger, variables[i]);
-    return rank;
+uint64_t ledger_local_rank(const struct ledger *ledger)
+{
+    return first_number(ledger, (const char *const[]){LOCAL_RANK_VARIABLES, NULL});
 }
 
 uint64_t ledger_wall_ns(const struct ledger *ledger, uint64_t time_ns)

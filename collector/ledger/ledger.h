@@ -59,8 +59,8 @@ static inline const char *ledger_text(const struct ledger *ledger, uint64_t id)
 /* "" if it has none. */
 const char *ledger_label(const struct ledger *ledger, const char *name);
 
-/* A label that is a number, or UNKNOWN. */
-uint64_t ledger_label_number(const struct ledger *ledger, const char *name);
+/* These may be UNKNOWN. */
+uint64_t ledger_local_rank(const struct ledger *ledger);
 uint64_t ledger_rank(const struct ledger *ledger);
 
 uint64_t ledger_wall_ns(const struct ledger *ledger, uint64_t time_ns);

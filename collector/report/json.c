@@ -269,7 +269,7 @@ static void add_identity(cJSON *out, const struct ledger *ledger)
     json_number(out, "parent_pid", process->parent_pid);
     json_text(out, "host", ledger_text(ledger, process->host));
     json_number(out, "rank", ledger_rank(ledger));
-    json_number(out, "local_rank", ledger_label_number(ledger, "LOCAL_RANK"));
+    json_number(out, "local_rank", ledger_local_rank(ledger));
     json_text(out, "run", ledger_label(ledger, "run"));
     json_text(out, "command", ledger_label(ledger, "command"));
     json_seconds(out, "timestamp", process->start_wall_ns);

@@ -120,28 +120,32 @@ static void read_native_frames(const struct catalog *catalog, const uint32_t *fr
     }
 }
 
-/* An autograd node's name arrives as a mangled type; TensorFlow's ops arrive as they are. */
-static void name_given_op(const char *given_op, struct blame *blame)
+/* An autograd node's name arrives as a mangled type. */
+static void name_node(const char *mangled, struct blame *blame)
 {
-    AUTO_FREE char *type =
-        strcmp(blame->owner, "tensorflow") ? symbols_demangle_type(given_op) : NULL;
-    const char *name = type ? type : given_op;
+    AUTO_FREE char *type = symbols_demangle_type(mangled);
+    const char *name = type;
 
-    for (const char *at = name; type && *at && *at != '<'; at++)
+    for (const char *at = type; *at && *at != '<'; at++)
         if (at[0] == ':' && at[1] == ':')
             name = at + 2;
     snprintf(blame->op, sizeof blame->op, "%s", name);
 }
 
 void blame_stack(const struct catalog *catalog, const uint32_t *frames, size_t count,
-                 const char *given_op, struct blame *blame)
+                 const char *given_op, bool in_tensorflow, struct blame *blame)
 {
     *blame = (struct blame){.site = choose_site(catalog, frames, count)};
     read_native_frames(catalog, frames, count, blame);
-    if (blame->in_pytorch_allocator) /* even when it takes its segments from another library */
-        snprintf(blame->owner, sizeof blame->owner, "pytorch");
-    if (*given_op)
-        name_given_op(given_op, blame);
+
+    /* A framework owns its blocks whoever asked for them, and its segments whoever supplied them.
+     */
+    if (in_tensorflow || blame->in_pytorch_allocator)
+        snprintf(blame->owner, sizeof blame->owner, "%s", in_tensorflow ? "tensorflow" : "pytorch");
+    if (in_tensorflow)
+        snprintf(blame->op, sizeof blame->op, "%s", given_op);
+    else if (*given_op)
+        name_node(given_op, blame);
 }
 
 char *blame_source_line(const char *path, uint64_t line)

@@ -18,7 +18,7 @@ struct blame {
 /* `frames` are native ones, then Python's, each innermost first. `given_op` is the name that the
  * framework gave, or "". */
 void blame_stack(const struct catalog *catalog, const uint32_t *frames, size_t count,
-                 const char *given_op, struct blame *blame);
+                 const char *given_op, bool in_tensorflow, struct blame *blame);
 
 /* The line of a source file without its indentation, or NULL. The caller frees it. */
 char *blame_source_line(const char *path, uint64_t line);

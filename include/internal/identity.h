@@ -19,6 +19,9 @@ struct identity {
 /* In order of trust: torchrun under Slurm sets both RANK and SLURM_PROCID. */
 #define RANK_VARIABLES "RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"
 
+#define LOCAL_RANK_VARIABLES \
+    "LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"
+
 static inline void identity_add(struct identity *identity, const char *name, const char *value)
 {
     size_t room = sizeof identity->data - identity->size;
@@ -33,7 +36,7 @@ static inline void identity_offer_variable(struct identity *identity, const char
 {
     static const char *const allowed[] = {
         RANK_VARIABLES,
-        "LOCAL_RANK",
+        LOCAL_RANK_VARIABLES,
         "WORLD_SIZE",
         "SLURM_JOB_ID",
         "CUDA_VISIBLE_DEVICES",

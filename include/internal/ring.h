@@ -42,6 +42,7 @@ struct ring {
     _Alignas(128) _Atomic uint64_t tail;
     _Alignas(128) _Atomic uint64_t handled;
     _Atomic uint64_t mail_written;
+    _Atomic int32_t collector_pid;    /* set before the ring is acknowledged */
     char mailbox[RING_MAILBOX_BYTES]; /* lines for the job's stderr, circular */
 
     _Alignas(4096) struct ring_slot slots[RING_SLOTS];

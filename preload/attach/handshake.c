@@ -50,7 +50,7 @@ static void complain_of_bad_options(void)
             guest_say("%s. It is ignored.", problem);
 }
 
-/* Returns the collector's pid or -errno. */
+/* Returns 0 or -errno. */
 static int hand_over(int ring_fd)
 {
     char request[80];
@@ -60,9 +60,8 @@ static int hand_over(int ring_fd)
     int fd = launch_and_request(collector, folder, request, ring_fd);
     if (fd < 0)
         return fd;
-    int pid = socket_peer(fd);
     close(fd);
-    return pid;
+    return 0;
 }
 
 bool handshake(struct link *link, bool is_forked)
@@ -83,14 +82,14 @@ bool handshake(struct link *link, bool is_forked)
     if (!is_forked)
         complain_of_bad_options();
     push_identity(ring, is_forked);
-    int collector_pid = hand_over(ring_fd);
+    status = hand_over(ring_fd);
     close(ring_fd);
-    if (collector_pid < 0) {
-        guest_say(LAUNCH_ERROR, collector, strerror(-collector_pid));
+    if (status != 0) {
+        guest_say(LAUNCH_ERROR, collector, strerror(-status));
         munmap(ring, sizeof *ring);
         return false;
     }
-    *link = (struct link){ring, getpid(), collector_pid};
+    *link = (struct link){ring, getpid(), atomic_load(&ring->collector_pid)};
     return true;
 }
 

@@ -84,6 +84,7 @@ void evaluate_function(void *engine, void *const *shared_task, void *node, void 
     if (task)
         guest.activity.caller_key = task->caller == &guest ? task->inherited_key : task->full_key;
     guest.activity.op = class_name(node);
+    guest.activity.op_bytes = SIZE_MAX;
     guest.activity.op_key = (uintptr_t)guest.activity.op;
     if (real)
         real(engine, shared_task, node, inputs, queue);

@@ -1,6 +1,5 @@
 /* cuda_driver.c: the CUDA driver's memory calls. Every runtime and library ends up here. */
 #include "hooks/cuda_card.h"
-#include "stacks/unwinder.h"
 
 /* The header renames these to their newest variants, and we define the older ones too. */
 #undef cuGetProcAddress
@@ -48,8 +47,6 @@ void *cuda_wrap_entry_point(const char *name, void *function, int version, bool 
 static CUresult looked_up(CUresult result, const char *name, void **out, int version,
                           cuuint64_t flags)
 {
-    /* Runtimes look their functions up before they allocate, and under no allocator's lock. */
-    unwinder_load();
     if (result == CUDA_SUCCESS && name && out)
         *out = cuda_wrap_entry_point(name, *out, version,
                                      flags & CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM);

@@ -8,10 +8,10 @@
 
 /* A process may hold several runtimes, and each caller must reach its own. exports.map puts the
  * plain definitions in the newest version. */
-#define AS_OLDER_EXPORT(name, major, version, parameters, arguments)                              \
-    static struct real name##_next##major = {.wanted = {#name, version, LIBCUDART}};              \
-    EXPORTED HOOK_ENTRY(cudaError_t, name, older##major##_##name, real_get(&name##_next##major),  \
-                        version, parameters, arguments) __asm__(".symver " #name "_export" #major \
+#define AS_OLDER_EXPORT(name, major, version, parameters, arguments)                             \
+    static struct real name##_next##major = {.wanted = {#name, version, LIBCUDART}};             \
+    EXPORTED HOOK_ENTRY(cudaError_t, name, older##major##_##name, real_get(&name##_next##major), \
+                        version, parameters, arguments) __asm__(".symver older" #major "_" #name \
                                                                 "," #name "@" version);
 
 #define AS_HOOK(name, parameters, arguments)                                                   \

@@ -8,6 +8,7 @@
 #include <dlfcn.h>
 
 #include "hooks/hook.h"
+#include "stacks/unwinder.h"
 
 typedef void *(*dlsym_function)(void *handle, const char *name);
 
@@ -85,6 +86,11 @@ static void *look_past_us(void *handle, const char *name)
 __attribute__((used)) dlsym_function dlsym_route(void *handle, const char *name)
 {
     struct hook *hook = name ? hook_named(name) : NULL;
+
+    /* A look-up in a library follows its loading. Allocators find their own next through the other
+     * handles, at moments when nothing may allocate. */
+    if (handle != RTLD_DEFAULT && handle != RTLD_NEXT)
+        unwinder_prepare();
 
     /* Programs probe for CUDA this way. Our exports must not make it seem to be there. */
     if (hook && !real_get(&hook->next))

@@ -13,7 +13,7 @@ static bool is_set(const char *variable)
 
 static uint8_t framework_flags(void)
 {
-    if (guest.in_caching_allocator)
+    if (guest.activity.in_tensorflow)
         return FLAG_FOR_CACHE;
     return is_set("PYTORCH_NO_CUDA_MEMORY_CACHING") || is_set("PYTORCH_NO_HIP_MEMORY_CACHING")
                ? FLAG_CACHING_OFF

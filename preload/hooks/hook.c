@@ -28,3 +28,15 @@ void *hook_wrap(struct hook *hook, void *function)
     }
     return function;
 }
+
+bool hook_has_work(void)
+{
+    static const char *const signs[] = {"cuMemAlloc_v2",      "cuGetProcAddress_v2",
+                                        "cudaMalloc",         "hipMalloc",
+                                        PYTORCH_MEMORY_USAGE, TENSORFLOW_ALLOCATE};
+
+    for (size_t i = 0; i < sizeof signs / sizeof *signs; i++)
+        if (objects_find(&(struct wanted){.name = signs[i]}))
+            return true;
+    return false;
+}

@@ -45,6 +45,9 @@ struct hook {
 /* NULL-terminated. */
 extern struct hook *const cuda_driver_hooks[], *const cuda_runtime_hooks[], *const hip_hooks[];
 
+/* Whether any GPU runtime or framework that we hook is loaded. */
+bool hook_has_work(void);
+
 /* By its exact name, or NULL. */
 struct hook *hook_named(const char *name);
 

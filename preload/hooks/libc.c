@@ -13,6 +13,7 @@ __attribute__((constructor)) static void find_early(void)
     real_find(&real_execv);
     real_find(&real_execve);
     real_find(&real_execvp);
+    real_find(&real_pipe2);
 }
 
 /* libc is never unloaded, so an address from any generation will do. */
@@ -55,12 +56,24 @@ EXEC_HOOK(execvp, (const char *file, char *const argv[]), (file, argv))
 EXPORTED int dlclose(void *handle)
 {
     int (*real)(void *) = real_get(&real_dlclose);
-    uint64_t unloaded_before = objects_unload_count();
+    uint64_t unloaded_before = objects_counts().unloads;
     int result = real(handle);
 
-    if (objects_unload_count() != unloaded_before) {
+    if (objects_counts().unloads != unloaded_before) {
         unwinder_forget();
         atomic_fetch_add(&guest_generation, 1);
     }
     return result;
+}
+
+/* libunwind opens a pipe as it starts, and would take two of the job's descriptor numbers for good.
+ */
+EXPORTED int pipe2(int ends[2], int flags)
+{
+    __typeof__(&pipe2) real = found_early(&real_pipe2);
+
+    if (!guest.gate_depth)
+        return real(ends, flags);
+    errno = EPERM;
+    return -1;
 }

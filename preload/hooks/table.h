@@ -26,6 +26,7 @@
     X(dlsym,                "libdl.so",      "dlsym")                         \
     X(dlclose,              "libdl.so",      "dlclose")                       \
     X(exit,                 "libc.so",       "_exit")                         \
+    X(pipe2,                "libc.so",       "pipe2")                         \
     X(execv,                "libc.so",       "execv")                         \
     X(execve,               "libc.so",       "execve")                        \
     X(execvp,               "libc.so",       "execvp")

@@ -2,6 +2,7 @@
 #include "hooks/cuda_card.h"
 
 #define MOST_ALLOCATORS 64
+#define LOWEST_ADDRESS 4096
 #define ANNOTATION "_ZN3tsl8profiler27ScopedMemoryDebugAnnotation27ThreadMemoryDebugAnnotationEv"
 
 struct allocation_attributes {
@@ -40,19 +41,25 @@ static bool is_left_out(uint16_t device)
     return DEVICE_KIND(device) == DEVICE_CPU && guest_settings()->no_cpu;
 }
 
-static void name_the_op(void)
+/* The annotation starts with the op's name: a C string in older releases, and in newer ones a
+ * string_view, whose first word is its length. */
+static void enter_allocator(void)
 {
     static struct real real = REAL(ANNOTATION, "libtensorflow");
-    const char *const *(*annotation)(void) = real_get(&real);
-    const char *name = annotation ? *annotation() : NULL;
+    const uintptr_t *(*annotation)(void) = real_get(&real);
+    const uintptr_t *words = annotation ? annotation() : NULL;
+    struct activity *activity = &guest.activity;
 
-    guest.activity.op = name;
-    guest.activity.op_key = name ? hash_text(0, name) : 0;
-}
-
-static void leave_allocator(const bool *was_inside)
-{
-    guest.in_caching_allocator = *was_inside;
+    if (words && words[0] >= LOWEST_ADDRESS) {
+        activity->op = (const char *)words[0];
+        activity->op_bytes = strlen(activity->op);
+    } else {
+        activity->op_bytes = words ? words[0] : 0;
+        activity->op = activity->op_bytes ? (const char *)words[1] : "";
+    }
+    activity->op_key = hash_bytes(0, activity->op, activity->op_bytes);
+    activity->in_tensorflow = true;
+    guest.reserved_device = 0;
 }
 
 static void report(uint16_t device, void *address, size_t size, bool is_needed, const void *caller)
@@ -75,12 +82,9 @@ void *bfc_allocate(void *allocator, size_t alignment, size_t size,
 {
     __typeof__(&bfc_allocate) real = real_get(&real_bfc_allocate);
     __attribute__((cleanup(guest_resume))) struct activity outer = guest.activity;
-    __attribute__((cleanup(leave_allocator))) bool was_inside = guest.in_caching_allocator;
     int saved_errno;
 
-    name_the_op();
-    guest.in_caching_allocator = true;
-    guest.reserved_device = 0;
+    enter_allocator();
     void *address = real ? real(allocator, alignment, size, attributes) : NULL;
     uint16_t device = device_of(allocator, guest.reserved_device);
 

@@ -29,13 +29,18 @@ bool gate_loader_is_safe(void)
     return !loader_is_unsafe;
 }
 
+bool gate_is_single_threaded(void)
+{
+    return &__libc_single_threaded && __libc_single_threaded;
+}
+
 void gate_before_fork(void)
 {
     /* Timed, as a thread inside may be waiting for a loader lock that the forking thread holds. */
     struct timespec deadline = clock_timespec(clock_read_ns(CLOCK_REALTIME) + 2 * SECOND_NS);
 
     closed_by_us = guest.gate_depth == 0 && pthread_rwlock_timedwrlock(&gate, &deadline) == 0;
-    parent_had_threads = !&__libc_single_threaded || !__libc_single_threaded;
+    parent_had_threads = !gate_is_single_threaded();
 }
 
 void gate_after_fork_in_parent(void)

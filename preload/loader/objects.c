@@ -191,22 +191,22 @@ char *objects_real_path(const char *path)
     return real ? real : realpath(path, NULL);
 }
 
-static int read_unload_count(struct dl_phdr_info *info, size_t size, void *count)
+static int read_counts(struct dl_phdr_info *info, size_t size, void *counts)
 {
     (void)size;
-    *(uint64_t *)count = info->dlpi_subs;
+    *(struct object_counts *)counts = (struct object_counts){info->dlpi_adds, info->dlpi_subs};
     return 1;
 }
 
-uint64_t objects_unload_count(void)
+struct object_counts objects_counts(void)
 {
     static _Atomic uint64_t calls;
-    uint64_t count = 0;
+    struct object_counts counts = {0};
 
     if (!gate_loader_is_safe()) /* no way to tell, so every call must look like a change */
-        return ++calls;
+        return (struct object_counts){++calls, ++calls};
     gate_enter();
-    dl_iterate_phdr(read_unload_count, &count);
+    dl_iterate_phdr(read_counts, &counts);
     gate_leave();
-    return count;
+    return counts;
 }

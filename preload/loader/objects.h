@@ -36,8 +36,11 @@ const char *objects_own_path(void);
 /* An object's path made absolute, or NULL. The caller frees it. */
 char *objects_real_path(const char *path);
 
-/* How many objects have ever been unloaded. */
-uint64_t objects_unload_count(void);
+struct object_counts {
+    uint64_t loads, unloads; /* ever */
+};
+
+struct object_counts objects_counts(void);
 
 /* Notes which objects were there at start-up. Later calls do nothing. */
 void objects_note_startup(void);

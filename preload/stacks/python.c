@@ -224,5 +224,7 @@ uint64_t python_stack_join(struct stack_cache *cache, uint64_t inner, uint64_t o
 {
     if (!inner || !outer)
         return inner | outer;
-    return define_stack(cache, (uint64_t[]){inner, outer}, 2, 0);
+    cache->scratch[0] = inner;
+    cache->scratch[1] = outer;
+    return define_stack(cache, cache->scratch, 2, 0);
 }

@@ -90,13 +90,19 @@ static uint64_t define_stack(struct stack_cache *cache, uint64_t python_key, con
         cache->scratch[count++] = (uintptr_t)caller;
 
     char *op = (char *)(cache->scratch + count);
-    size_t op_length = guest.activity.op ? strnlen(guest.activity.op, OP_BYTES) : 0;
+    size_t op_length =
+        guest.activity.op
+            ? strnlen(guest.activity.op,
+                      guest.activity.op_bytes < OP_BYTES ? guest.activity.op_bytes : OP_BYTES)
+            : 0;
     memcpy(op, op_length ? guest.activity.op : "", op_length);
     struct payload payload = {(char *)cache->scratch, count * sizeof(uint64_t) + op_length};
 
     record.flags = unwinding->address_count == MAX_NATIVE_FRAMES ? FLAG_TRUNCATED : 0;
+    record.flags |= guest.activity.in_tensorflow ? FLAG_FOR_CACHE : 0;
     record.definition.native_count = count;
-    record.definition.key = hash_bytes(record.definition.python_key, payload.data, payload.size);
+    record.definition.key =
+        hash_bytes(record.definition.python_key + record.flags, payload.data, payload.size);
     if (!table_get(&cache->sent, record.definition.key)) {
         if (!define_modules(cache, cache->scratch, count) || !session_emit(&record, payload))
             return 0;

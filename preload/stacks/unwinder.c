@@ -6,6 +6,7 @@
 
 #include "attach/session.h"
 #include "hooks/dlsym.h"
+#include "hooks/hook.h"
 #include "loader/gate.h"
 
 #define LIBUNWIND "libunwind.so.8"
@@ -34,7 +35,7 @@ enum library_state {
 static _Atomic int state;
 static _Atomic bool something_was_unloaded;
 
-/* Replaces libunwind's reader, which tests addresses by writing them to a pipe that it keeps open.
+/* Replaces libunwind's reader, which tests addresses by writing them to a pipe (see hooks/libc.c).
  * A job that closed and reused those descriptors would have its own files read and written. */
 static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *value, int write,
                          void *argument)
@@ -68,7 +69,7 @@ static bool bind_library(void *handle)
 }
 
 /* Threads may race here, to the same end. A lock of ours around dlopen could deadlock. */
-SLOW_PATH void unwinder_load(void)
+static SLOW_PATH void load(void)
 {
     if (atomic_load(&state) != NOT_LOADED || !gate_loader_is_safe() || guest_settings()->no_native)
         return;
@@ -82,14 +83,29 @@ SLOW_PATH void unwinder_load(void)
         dlerror();
     gate_leave();
     atomic_store(&state, loaded ? LOADED : MISSING);
+    atomic_fetch_add(&guest_generation, 1); /* stacks taken so far have one frame */
     errno = saved_errno;
+}
+
+void unwinder_prepare(void)
+{
+    static _Atomic uint64_t objects_seen;
+    int saved_errno;
+
+    if (atomic_load(&state) != NOT_LOADED || !gate_loader_is_safe() || !guest_enter(&saved_errno))
+        return;
+    uint64_t loads = objects_counts().loads;
+    if (atomic_exchange(&objects_seen, loads) != loads && hook_has_work())
+        load();
+    guest_leave(saved_errno);
 }
 
 bool unwinder_available(void)
 {
     static atomic_flag told = ATOMIC_FLAG_INIT;
 
-    unwinder_load();
+    if (gate_is_single_threaded()) /* a hook before our constructor: nobody else holds the lock */
+        load();
     if (atomic_load(&state) == MISSING && !atomic_flag_test_and_set(&told))
         session_notice(LIBUNWIND " could not be loaded, so stacks have one native frame only. "
                                  "Install libunwind8.");

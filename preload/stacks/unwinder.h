@@ -17,8 +17,9 @@ struct unwinding {
     bool has_slots;
 };
 
-/* Loads libunwind. It calls dlopen, so hooks that run under no allocator's lock call it early. */
-void unwinder_load(void);
+/* Loads libunwind if a library that we hook has been loaded. That takes the loader's lock, which a
+ * hook must not wait for, so it is done at start-up and whenever the job itself calls dlsym. */
+void unwinder_prepare(void);
 
 /* Whether this process can unwind at all. */
 bool unwinder_available(void);

@@ -90,10 +90,6 @@ static char *load(struct job *job, char **paths, const struct request *request)
                             "record one with `gpumemprof-run COMMAND`.");
     for (; *paths && !error; paths++)
         error = job_load(job, *paths, request->mode);
-    job_filter(job, is_wanted, request);
-    if (!error && !job->members.count)
-        return alloc_printf("no process has that pid or rank. Without --pid and --rank, the report "
-                            "lists them all.");
     return error;
 }
 
@@ -106,12 +102,17 @@ int command_report(int argc, char **argv)
     if (status >= 0)
         return status;
     AUTO_FREE char *error = load(&job, argv + optind, &request);
+    struct job wanted = job_select(&job, is_wanted, &request);
+    if (!error && !wanted.members.count)
+        error = alloc_printf("no process has that pid or rank. Without --pid and --rank, the "
+                             "report lists them all.");
     if (error)
         log_error("%s", error);
     else if (request.as_json)
-        json_print(stdout, report_json(&job, request.with_blocks));
+        json_print(stdout, report_json(&wanted, request.with_blocks));
     else
-        report_text(&request.page, &job);
+        report_text(&request.page, &wanted);
+    VECTOR_FREE(&wanted.members);
     job_free(&job);
     return error ? EXIT_ERROR : EXIT_FINE;
 }

@@ -95,10 +95,16 @@ static char *installed(const char *path)
     return alloc_printf("%s/%s", self ?: "", path);
 }
 
-static void prepend(const char *variable, const char *entry)
+enum place {
+    FIRST,
+    LAST
+};
+
+static void add_to_list(const char *variable, const char *entry, enum place place)
 {
     const char *rest = getenv(variable) ?: "";
-    AUTO_FREE char *list = alloc_printf("%s%s%s", entry, *rest ? ":" : "", rest);
+    AUTO_FREE char *list = alloc_printf("%s%s%s", place == FIRST ? entry : rest, *rest ? ":" : "",
+                                        place == FIRST ? rest : entry);
 
     setenv(variable, list, 1);
 }
@@ -118,7 +124,7 @@ static bool can_preload(const char *path)
     return false;
 }
 
-static void preload(const char *path)
+static void preload(const char *path, enum place place)
 {
     AUTO_FREE char *library = installed(path);
     char *name = strrchr(library, '/');
@@ -126,10 +132,10 @@ static void preload(const char *path)
     /* LD_PRELOAD splits at spaces, and LD_LIBRARY_PATH doesn't. */
     if (strchr(library, ' ')) {
         *name++ = 0;
-        prepend("LD_LIBRARY_PATH", library);
-        prepend("LD_PRELOAD", name);
+        add_to_list("LD_LIBRARY_PATH", library, FIRST);
+        add_to_list("LD_PRELOAD", name, place);
     } else {
-        prepend("LD_PRELOAD", library);
+        add_to_list("LD_PRELOAD", library, place);
     }
 }
 
@@ -142,10 +148,10 @@ static void simulate(const char *folder)
         alloc_printf("%016llx", (unsigned long long)hash_text(0, real ?: folder));
 
     setenv(SHARE_VARIABLE, token, 0);
+    preload(SIMULATOR, LAST); /* where the real runtime would be: after the user's interposers */
     /* A program linked with these would look for them before the simulator could supply them. */
-    preload(SIMULATOR_FOLDER "libnvidia-ml.so.1");
-    preload(SIMULATOR_FOLDER "libcuda.so.1");
-    preload(SIMULATOR);
+    preload(SIMULATOR_FOLDER "libcuda.so.1", LAST);
+    preload(SIMULATOR_FOLDER "libnvidia-ml.so.1", LAST);
 }
 
 static struct run run;
@@ -155,7 +161,7 @@ static void prepare_to_record(void)
 {
     run_name(&run, getpid());
     run_bequeath(&run);
-    preload("lib/" PRELOAD_LIBRARY);
+    preload("lib/" PRELOAD_LIBRARY, FIRST);
 }
 
 /* Returns the connection on which to say how the child ended, or -1, having said why. */
@@ -210,15 +216,16 @@ static void print_summary(const char *folder)
     struct job job = {0};
     AUTO_FREE char *error = job_load(&job, folder, READ_FROM_LAST_CHECKPOINT);
 
-    job_filter(&job, is_of_this_run, NULL);
+    struct job ours = job_select(&job, is_of_this_run, NULL);
     setvbuf(stderr, NULL, _IOFBF, 1 << 16); /* one write, so that ranks' summaries don't mingle */
-    if (job.members.count)
-        report_summary(&page, &job, folder);
+    if (ours.members.count)
+        report_summary(&page, &ours, folder);
     else
         log_error(
             "nothing could be recorded in %s. See its collector.log, and check for room there.",
             folder);
     fflush(stderr);
+    VECTOR_FREE(&ours.members);
     job_free(&job);
 }
 
