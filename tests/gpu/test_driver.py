@@ -15,8 +15,6 @@ class Driver(GpuTest):
     def scenario(self, name):
         """Runs it, and checks that we hold what the driver says is taken."""
         flags = ["-x", "c++", "-cudart", "none", "-lcuda"]
-        if self.machine.simulated:  # the loader looks for a program's libraries before a preload's
-            flags += ["-Xlinker", f"-rpath={self.machine.simulator.parent}"]
         run = self.profile(self.nvcc("driver.cu", "driver", *flags), name)
         device = self.device_of(run)
         self.assert_near(device["reserved_bytes"], run.printed()["taken"])

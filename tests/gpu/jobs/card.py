@@ -7,7 +7,7 @@ import sys
 import uuid
 from ctypes import byref, c_int, c_size_t, c_uint, c_uint64, c_void_p
 
-from job import MIB, check, let_the_collector_sample, run, say
+from job import MIB, check, finish, let_the_collector_sample, run, say
 
 cuda = ctypes.CDLL("libcuda.so.1")
 check(cuda.cuInit(0))
@@ -122,7 +122,7 @@ def with_neighbour(kind):
         use_context()
         take(256 * MIB)
         let_the_collector_sample()
-        say(
+        finish(
             pid=os.getpid(),
             neighbour=neighbour.pid,
             taken=taken,
