@@ -118,9 +118,12 @@ static void update_fullest(struct device *device)
     fullest->total_bytes = now->total_bytes;
     if (now->reserved_bytes != fullest->reserved_bytes && fullest->outside_bytes != UNKNOWN)
         return;
-    if (fullest->outside_bytes != UNKNOWN && now->outside_bytes < fullest->outside_bytes &&
-        fullest->others_bytes != UNKNOWN)
-        return; /* a neighbour has left: the card was fuller before */
+    /* If a neighbour has left, the card was fuller before. Either figure may show it first. */
+    if (fullest->outside_bytes != UNKNOWN && fullest->others_bytes != UNKNOWN &&
+        (now->outside_bytes < fullest->outside_bytes ||
+         (now->outside_bytes == fullest->outside_bytes &&
+          now->others_bytes < fullest->others_bytes)))
+        return;
     fullest->outside_bytes = now->outside_bytes;
     fullest->others_bytes = now->others_bytes;
     fullest->absent_bytes = now->absent_bytes;

@@ -90,10 +90,22 @@ bool handshake(struct link *link, bool is_forked)
         return false;
     }
     *link = (struct link){ring, getpid(), atomic_load(&ring->collector_pid)};
+    snprintf(link->collector_stat, sizeof link->collector_stat, "/proc/%d/stat",
+             link->collector_pid);
     return true;
 }
 
 bool handshake_collector_lives(const struct link *link)
 {
-    return kill(link->collector_pid, 0) == 0 || errno != ESRCH;
+    char text[64] = "";
+
+    if (kill(link->collector_pid, 0) != 0 && errno == ESRCH)
+        return false;
+    /* A container's first process may never reap it. */
+    int fd = open(link->collector_stat, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return true;
+    bool is_zombie = read(fd, text, sizeof text - 1) > 0 && strstr(text, ") Z ");
+    close(fd);
+    return !is_zombie;
 }

@@ -12,6 +12,7 @@
 #define PATIENCE_NS (100 * MILLISECOND_NS)
 #define STALL_BUDGET_NS (3 * SECOND_NS)
 #define AWAIT_NS (5 * SECOND_NS)
+#define POLLS_PER_CHECK 64
 #define POLL_NS (100 * MICROSECOND_NS)
 
 struct ring *_Atomic session_ring;
@@ -47,10 +48,11 @@ bool session_was_refused(void)
 /* Sleeps a moment. False, with recording off, if the collector has died. */
 static bool wait_for_collector(void)
 {
+    static _Atomic unsigned waits;
     int cancel_state;
-    bool alive = handshake_collector_lives(&link_to_collector);
 
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    bool alive = ++waits % POLLS_PER_CHECK || handshake_collector_lives(&link_to_collector);
     if (alive)
         clock_sleep_ns(POLL_NS);
     else if (atomic_exchange(&session_ring, NULL))
@@ -139,10 +141,11 @@ void session_exit(int status)
     /* Threads that outlive us here would be killed mid-record. */
     if (!atomic_exchange(&session_ring, NULL))
         return;
-    if (!handshake_collector_lives(&link_to_collector))
-        guest_say("the collector has died, so the recording is incomplete.");
     atomic_store(&given_up_at, UINT64_MAX);
-    await_ring(ring);
+    if (handshake_collector_lives(&link_to_collector))
+        await_ring(ring);
+    else
+        guest_say("the collector has died, so the recording is incomplete.");
 }
 
 void session_exec(bool is_about_to)

@@ -168,6 +168,26 @@ static bool is_capturing(CUstream stream)
     return ask && ask(stream, &status) == CUDA_SUCCESS && status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
+/* Makes the stream's context current, if it has another. Undo it with leave_context(). */
+static bool enter_context_of(CUstream stream)
+{
+    __auto_type get_context = REAL_FUNCTION(cuStreamGetCtx, LIBCUDA);
+    __auto_type push = REAL_FUNCTION(cuCtxPushCurrent, LIBCUDA);
+    CUcontext context;
+
+    return get_context && push && REAL_FUNCTION(cuCtxPopCurrent, LIBCUDA) &&
+           get_context(stream, &context) == CUDA_SUCCESS &&
+           (uintptr_t)context != current_context() && push(context) == CUDA_SUCCESS;
+}
+
+static void leave_context(const bool *entered)
+{
+    CUcontext context;
+
+    if (*entered)
+        REAL_FUNCTION(cuCtxPopCurrent, LIBCUDA)(&context);
+}
+
 /* The stream's device, which need not be the current one. */
 static uint16_t device_of_memory(const struct acquisition *acquisition)
 {
@@ -190,6 +210,10 @@ int cuda_acquired_on_stream(const struct call *call, struct acquisition acquisit
     /* Under capture the call only adds a node to a graph. Other errors may mean bad handles. */
     bool handles_are_good = !acquisition.error || acquisition.error == ERROR_OUT_OF_MEMORY;
     if (!handles_are_good || !is_capturing(stream)) {
+        /* A failure leaves no pointer to ask about, and the free bytes must be that card's. */
+        __attribute__((cleanup(leave_context))) bool entered =
+            acquisition.error == ERROR_OUT_OF_MEMORY && enter_context_of(stream);
+
         acquisition.device = device_of_memory(&acquisition);
         if (handles_are_good)
             acquisition.owner_handle =

@@ -199,6 +199,18 @@ TEST(the_cards_rows_add_up_to_its_capacity)
     VECTOR_FREE(&breakdown.rows);
 }
 
+TEST(a_neighbour_that_leaves_later_stays_on_the_fullest_card)
+{
+    AUTO_LEDGER ledger;
+
+    ledger_init(&ledger);
+    reserve(&ledger, 0, MEMORY_DEVICE, 4096, 100, 0);
+    apply(&ledger, (struct record){RECORD_DEVICE_MEMORY, 0, GPU, .card = {1000, 600}});
+    apply(&ledger, (struct record){RECORD_CARD_SAMPLE, 0, GPU, .card = {1000, 600, 300}});
+    apply(&ledger, (struct record){RECORD_CARD_SAMPLE, 0, GPU, .card = {1000, 900, 0}});
+    assert_int_equal(ledger_device(&ledger, GPU)->fullest.figures.others_bytes, 300);
+}
+
 TEST(untouched_managed_memory_is_not_taken_from_the_free_bytes)
 {
     AUTO_LEDGER ledger;
@@ -288,6 +300,7 @@ int main(void)
         cmocka_unit_test(a_failed_release_is_taken_back_but_revives_no_earlier_one),
         cmocka_unit_test(a_pool_is_reserved_at_its_footprint),
         cmocka_unit_test(the_cards_rows_add_up_to_its_capacity),
+        cmocka_unit_test(a_neighbour_that_leaves_later_stays_on_the_fullest_card),
         cmocka_unit_test(untouched_managed_memory_is_not_taken_from_the_free_bytes),
         cmocka_unit_test(a_caching_allocators_failed_call_is_a_retry_unless_caching_is_off),
         cmocka_unit_test(an_oom_is_fatal_only_if_the_process_ends_badly_without_recovering),
