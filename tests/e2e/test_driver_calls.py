@@ -118,6 +118,64 @@ def test_idle_bytes_that_a_pool_gave_back_unseen_leave_by_the_next_allocation(pr
     assert (device["reserved_bytes"], device["peak_reserved_bytes"]) == (700 * MIB, 700 * MIB)
 
 
+def test_stream_ordered_memory_is_on_its_streams_device_not_the_current_one(profiler):
+    _, run = run_main(
+        profiler,
+        """
+        cudaStream_t stream;
+        void *block;
+        OK(cudaStreamCreate(&stream));
+        OK(cudaSetDevice(1));
+        OK(cudaMallocAsync(&block, 3 * MIB, stream));
+        EXPECT(cudaErrorMemoryAllocation, cudaMallocAsync(&block, 2000 * MIB, stream));
+        """,
+        options=["--simulate-devices", "2"],
+    )
+    process = run.process()
+    live = {each["device"]: each["live_bytes"] for each in process["devices"]}
+    assert live == {"cuda:0": 3 * MIB, "cuda:1": 0}
+    assert [oom["device"] for oom in process["ooms"]] == ["cuda:0"]
+
+
+def test_threads_that_reuse_each_others_addresses_and_handles_lose_no_block(profiler):
+    source = write_c(
+        profiler,
+        "job.c",
+        """
+        #include <pthread.h>
+        static void *work(void *unused) {
+            CUmemAllocationProp kind = {CU_MEM_ALLOCATION_TYPE_PINNED};
+            CUmemGenericAllocationHandle handle;
+            CUdeviceptr range;
+            void *block;
+            kind.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+            OK(cudaSetDevice(0));
+            OK(cuMemAddressReserve(&range, 2 * MIB, 0, 0, 0));
+            for (int round = 0; round < 1000; round++) {
+                OK(cuMemCreate(&handle, 2 * MIB, &kind, 0));
+                OK(cuMemMap(range, 2 * MIB, 0, handle, 0));
+                OK(cuMemRelease(handle));
+                OK(cuMemUnmap(range, 2 * MIB));
+                OK(cudaMalloc(&block, 4096));
+                if (round % 10)
+                    OK(cudaFree(block));
+            }
+            return unused;
+        }
+        int main(void) {
+            pthread_t threads[4];
+            for (int at = 0; at < 4; at++)
+                OK(pthread_create(&threads[at], NULL, work, NULL));
+            for (int at = 0; at < 4; at++)
+                OK(pthread_join(threads[at], NULL));
+        }
+        """,
+    )
+    device = device_of(profiler.run(profiler.compile(source)).process())
+    assert (device["allocations"], device["frees"]) == (8000, 7600)
+    assert lines_of(device["live_sites"]) == {line_of(source, "4096"): 400 * 4096}
+
+
 @pytest.mark.parametrize("name", ["job.c", "job.cpp"])
 def test_a_native_caller_is_named_by_file_line_and_function(profiler, name):
     source = write_c(

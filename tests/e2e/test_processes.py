@@ -137,10 +137,9 @@ def test_a_rank_is_flagged_even_if_it_puts_more_on_gpu_0_than_on_its_own(profile
         """,
     )
     run = profiler.run(sys.executable, script, *variables, options=["--simulate-devices", "2"])
-    assert [each["stray_devices"] for each in gpu_users(run.report())] == [
-        [],
-        [{"device": "cuda:0", "belongs_to_rank": 0, "peak_reserved_bytes": 50 * MIB}],
-    ]
+    stray = {"device": "cuda:0", "belongs_to_rank": 0, "peak_reserved_bytes": 50 * MIB}
+    assert [each["stray_devices"] for each in gpu_users(run.report())] == [[], [stray]]
+    assert run.process("--rank", 1)["stray_devices"] == [stray]
 
 
 def test_with_no_wrapper_a_launcher_that_never_allocates_and_its_children_share_a_run(profiler):
