@@ -1,6 +1,7 @@
 """The collector: its query socket, and what happens when it or a job is stopped or killed."""
 
 import contextlib
+import ctypes
 import json
 import os
 import signal
@@ -10,6 +11,8 @@ import subprocess
 import pytest
 from harness import MIB, TIMEOUT, device_of, wait_until
 from live_job import LiveJob, bare_and_wrapped, has_exited, puppet, stop
+
+PR_SET_CHILD_SUBREAPER = 36
 
 # Each pair is two events, and the ring holds 65,536.
 OVERFLOWING_PAIRS = 40000
@@ -63,13 +66,31 @@ def kill_collector(job):
     collector = job.collector_pid()
     os.kill(collector, signal.SIGKILL)
     wait_until(lambda: has_exited(collector))
+    return collector
 
 
+@contextlib.contextmanager
+def adopting_orphans():
+    prctl = ctypes.CDLL(None).prctl
+    assert prctl(PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1)) == 0
+    try:
+        yield
+    finally:
+        prctl(PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(0))
+
+
+@pytest.mark.parametrize("reaped", [True, False], ids=["reaped", "zombie"])
 @pytest.mark.parametrize("then", ["batch=4", "batch=2000", OVERFLOW], ids=["exit", "oom", "full"])
-def test_killed_collector_gives_one_line_and_the_job_goes_on(profiler, then):
-    with LiveJob(profiler, "weights=3", "wait", then, "exit=6", bare=True) as job:
-        kill_collector(job)
+def test_killed_collector_gives_one_line_and_the_job_goes_on(profiler, then, reaped):
+    # We play the container's first process, which may never reap anything.
+    with adopting_orphans():
+        job = LiveJob(profiler, "weights=3", "wait", then, "exit=6", bare=True)
+    with job:
+        collector = kill_collector(job)
+        os.waitid(os.P_PID, collector, os.WEXITED | (0 if reaped else os.WNOWAIT))
         (line,) = job.finish(status=6).stderr.splitlines()
+    if not reaped:
+        os.waitpid(collector, 0)
     assert line.startswith("gpumemprof: the collector has died")
     report = assert_incomplete(profiler, job.folder, "collector was killed")
     assert device_of(report["processes"][0])["live_bytes"] == 3 * MIB

@@ -1,5 +1,6 @@
 """A job behaves as it does without the profiler, and keeps its events however it ends."""
 
+import itertools
 import os
 import shutil
 import signal
@@ -57,6 +58,29 @@ def test_death_by_a_signal_is_kept(profiler, bare, name):
     assert job.process()["exit"]["signal"] == (None if bare else number)
 
 
+def test_pipes_and_a_failed_exec_work_as_usual(profiler):
+    script = """
+        import ctypes, os
+
+        def take(size):
+            ctypes.CDLL(None).cudaMalloc(ctypes.byref(ctypes.c_void_p()), ctypes.c_size_t(size))
+
+        take(1000)
+        reader, writer = os.pipe2(os.O_CLOEXEC | os.O_NONBLOCK)
+        os.write(writer, b"x")
+        assert os.read(reader, 9) == b"x"
+        try:
+            os.execv("./absent", ["absent"])
+        except FileNotFoundError:
+            take(2000)
+    """
+    process = profiler.run(
+        sys.executable, "-S", profiler.write("a.py", script), bare=True
+    ).process()
+    assert device_of(process)["live_bytes"] == 3000
+    assert (process["exit"]["code"], process["exit"]["exec"]) == (0, False)
+
+
 def set_unusual_signals():
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR1, signal.SIGTERM})
     for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGCHLD:
@@ -71,15 +95,17 @@ _observations = {}
 
 
 def observe(profiler, way, prepare=None):
-    """What guest_observer.c sees "alone", "bare" or "wrapped"."""
+    """What guest_observer.c sees "alone", "bare", "wrapped" or under "gpumemprof run"."""
     if (way, prepare) not in _observations:
         program = built(profiler, "guest_observer.c", *libc10(profiler))
         folder = profiler.new_folder()
-        # A shared card costs the simulator a descriptor, so all three ways have one.
+        # A shared card costs the simulator a descriptor, so every way has one.
         env = {"GPUMEMPROF_SIMULATE_SHARE": folder}
         if way == "alone":
             env["LD_PRELOAD"] = profiler.simulator
-        launch = profiler.launch([program], folder, bare=way != "wrapped", env=env)
+        launch = profiler.launch([program], folder, bare=way in ("alone", "bare"), env=env)
+        if way == "gpumemprof run":
+            launch["args"][:1] = [profiler.cli, "run"]
         result = subprocess.run(
             **launch, preexec_fn=prepare, capture_output=True, timeout=TIMEOUT, check=True
         )
@@ -101,8 +127,14 @@ def test_job_sees_the_same_as_without_us(profiler, way, aspect):
     assert observe(profiler, way)[aspect] == observe(profiler, "alone")[aspect]
 
 
-@pytest.mark.parametrize("way", ["bare", "wrapped"])
-@pytest.mark.parametrize("prepare", [None, set_unusual_signals, block_sigchld])
+# The script is bash, which unblocks SIGCHLD as it starts; `gpumemprof run` has no such limit.
+@pytest.mark.parametrize(
+    ("way", "prepare"),
+    [
+        *itertools.product(["bare", "wrapped"], [None, set_unusual_signals]),
+        *itertools.product(["bare", "gpumemprof run"], [block_sigchld]),
+    ],
+)
 def test_signal_mask_and_dispositions_are_as_without_us(profiler, way, prepare):
     def signals(seen):
         return {name: seen[name] for name in ("mask", "ignored_at_start", "ignored", "handled")}

@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from harness import PROGRAMS, device_of, line_of
+from harness import PROGRAMS, device_of, frames_of, line_of
 from live_job import built, compile_text, libc10
 
 
@@ -155,6 +155,10 @@ def test_hooks_forward_to_a_libc10_that_is_loaded_locally(call_extension):
     assert job.printed() == 512 + 1
     device = device_of(job.process(), "cpu")
     assert (device["peak_allocated_bytes"], device["live_bytes"]) == (1000, 512)
+    (site,) = device["live_sites"]
+    inner, *outer = frames_of(site, "native")
+    assert inner["function"] == "forward_all"
+    assert any("libc.so" in frame["module"] for frame in outer)
 
 
 def test_exception_passes_through_a_hook_and_recording_goes_on(call_extension):

@@ -87,6 +87,15 @@ def test_first_screen_says_what_failed_then_when_then_who_holds_the_memory(profi
     assert text.endswith(f"Dump: {failed.dumps()[0]}\n")
 
 
+def test_peak_comes_before_the_failure_though_samples_overtake_events(profiler):
+    # Whether a sample reaches the ledger ahead of older events is chance, hence the rounds.
+    for _ in range(25):
+        job = profiler.run(puppet(profiler), *FAILING, status=1, options=["--sample-ms", "10"])
+        process = job.process()
+        device = device_of(process)
+        assert device["timeline"]["start_s"] < device["peak_time_s"] <= process["ooms"][0]["time_s"]
+
+
 def test_text_is_ascii_outside_a_utf8_locale(profiler, failed):
     text = profiler.command("report", failed.folder, env={"LC_ALL": "C"}).stdout
     assert "600 MiB" in text
@@ -264,9 +273,14 @@ def test_cut_recording_reads_up_to_the_cut_and_says_so(profiler, stepped):
     assert set(held) == set(range(7))
 
 
-def test_recording_cut_between_chunks_does_not_pass_for_whole(profiler, stepped):
-    held = [read_damaged(profiler, stepped[:end]) for end in list(chunk_ends(stepped))[:-1]]
-    assert set(held) == set(range(7))
+def test_recording_cut_between_chunks_is_complete_only_if_it_reaches_the_exit(profiler, stepped):
+    path, seen = profiler.folder / "cut.gmp", set()
+    for end in chunk_ends(stepped):
+        path.write_bytes(stepped[:end])
+        (process,) = profiler.report(path)["processes"]
+        held = sum(device["live_bytes"] for device in process["devices"]) // MIB
+        seen.add((held, process["exit"]["code"], process["complete"]))
+    assert seen == {(held, None, False) for held in range(7)} | {(6, 0, True)}
 
 
 def test_corrupted_recording_reads_up_to_the_damaged_chunk_and_says_so(profiler, stepped):

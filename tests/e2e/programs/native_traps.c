@@ -21,6 +21,7 @@
 
 static char **arguments;
 static uintptr_t floor_address, leaf_address;
+static ucontext_t *scheduler; /* set while a coroutine runs */
 
 static FRAME void leaf(size_t size)
 {
@@ -40,6 +41,8 @@ static FRAME void padded(size_t size)
     KEEP(padding);
     first_leaf_address = first_leaf_address ?: leaf_address;
     REQUIRE(leaf_address == first_leaf_address);
+    if (scheduler) /* returning would overwrite the outermost frame */
+        setcontext(scheduler);
 }
 
 static FRAME void deep(void)
@@ -71,9 +74,10 @@ static void run_coroutine(void (*body)(void), char *stack, size_t size)
 
     getcontext(&there);
     there.uc_stack = (stack_t){.ss_sp = stack, .ss_size = size};
-    there.uc_link = &here;
+    there.uc_link = scheduler = &here;
     makecontext(&there, body, 0);
     swapcontext(&here, &there);
+    scheduler = NULL;
 }
 
 /* The second coroutine has the lower half of the first one's stack, and the rest is gone. */
