@@ -141,7 +141,8 @@ def test_daemon_threads_may_allocate_during_finalization(profiler, interpreter, 
             env={"GPUMEMPROF_CHECK_STACKS": None},
         )
         assert (run.stdout, run.stderr) == ("finalized", "")
-    assert device_of(run.process())["allocations"] >= 40
+    (process,) = profiler.report(run.folder)["processes"]
+    assert "work" in [site["function"] for site in device_of(process, "cpu")["live_sites"]]
 
 
 def test_an_unknown_version_gives_native_frames_and_a_notice(profiler, interpreter):

@@ -125,13 +125,18 @@ def neighbours(torch_python, build, cuda_include, tmp_path_factory):
     return run.printed(), run.process()
 
 
+# The script's 106, and a few of PyTorch's own. Either of its loops would add 100 if miscounted.
+HOST_ALLOCATIONS = range(106, 206)
+
+
 def on_host(process, marker):
     return held_by(device_of(process, "cpu"), NEIGHBOURS, marker)
 
 
 def test_torch_profiler_still_sees_every_allocation(neighbours):
     printed, process = neighbours
-    assert printed["profile"] == [[0, 4096], [12000, 0], [20000, 0]]
+    passing = [["CPU", 20000], ["CPU", -20000]] * 100
+    assert printed["profile"] == [["CUDA", 4096], ["CPU", 12000], *passing, ["CPU", 7000]]
     assert_counters_equal(device_of(process), printed["stats"])
 
 
@@ -144,6 +149,7 @@ def test_host_tensors_count_once_under_torch_profiler(neighbours):
     _, process = neighbours
     assert on_host(process, "# profiled on the CPU") == (12000, 1)
     assert on_host(process, "# shared while profiled") == (7000, 1)
+    assert device_of(process, "cpu")["allocations"] in HOST_ALLOCATIONS
 
 
 def test_shared_and_mapped_tensors_are_seen_until_freed(neighbours):
@@ -156,9 +162,8 @@ def test_shared_and_mapped_tensors_are_seen_until_freed(neighbours):
 
 def test_empty_host_tensors_are_not_counted(neighbours):
     _, process = neighbours
-    host = device_of(process, "cpu")
     assert on_host(process, "# size 0") == (0, 0)
-    assert host["allocations"] - host["frees"] == sum(site["count"] for site in host["live_sites"])
+    assert device_of(process, "cpu")["allocations"] in HOST_ALLOCATIONS
 
 
 def test_pinned_memory_is_a_device_of_its_own(neighbours):

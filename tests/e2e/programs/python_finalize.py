@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 
+THREADS = 8
 library = ctypes.CDLL(sys.argv[1])
 
 
@@ -16,12 +17,12 @@ class Straggler:
         write(1, b"finalized")
 
 
-def descend(depth, churn):
-    return descend(depth - 1, churn) if depth else churn()
+def work():
+    library.churn(THREADS)
 
 
 # In `sys`, because the threads' frames keep this module's globals alive for good.
 sys.straggler = Straggler()
-for _ in range(3):
-    threading.Thread(target=descend, args=(200, library.churn), daemon=True).start()
+for _ in range(THREADS):
+    threading.Thread(target=work, daemon=True).start()
 library.await_churn()

@@ -14,7 +14,8 @@ activities = [torch.profiler.ProfilerActivity.CPU, torch.profiler.ProfilerActivi
 with torch.profiler.profile(activities=activities, profile_memory=True) as profile:
     on_gpu = torch.empty(1024, device=0)  # profiled on the GPU
     on_cpu = torch.empty(3000)  # profiled on the CPU
-    torch.empty(5000)
+    for _ in range(100):
+        torch.empty(5000)
     shared = torch.UntypedStorage._new_shared(7000)  # shared while profiled
 trace = torch.cuda.memory._snapshot()["device_traces"][0]
 torch.cuda.memory._record_memory_history(None)
@@ -24,13 +25,13 @@ facts["history"] = [
     for frame in event["frames"]
     if event["action"] == "alloc" and frame["filename"] == __file__
 ]
+# The raw events, because older releases match them to ops by a coarse clock.
+events = sorted(profile.profiler.kineto_results.events(), key=lambda event: event.start_ns())
 facts["profile"] = [
-    [event.cpu_memory_usage, event.device_memory_usage]
-    for event in profile.events()
-    if event.name == "aten::empty"
+    [event.device_type().name, event.nbytes()] for event in events if event.name() == "[memory]"
 ]
 
-for _ in range(10):
+for _ in range(100):
     nothing = torch.empty(0)  # size 0
 
 moved = torch.empty(11000, dtype=torch.uint8)  # before sharing
