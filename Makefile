@@ -123,7 +123,7 @@ test: ## Set up, build, and run every test
 
 test-e2e: all examples ## Run the end-to-end tests, with no set-up; takes PYTEST_ARGS
 	$(call require_environment,test)
-	$(RUN_ENVIRONMENT) $(DEV_BIN)/python -m pytest tests/e2e -n 2 -ra $(PYTEST_ARGS)
+	$(RUN_ENVIRONMENT) $(DEV_BIN)/python -m pytest tests/e2e -n 2 --dist loadfile -ra $(PYTEST_ARGS)
 
 bench: ## Set up, build, and time our overhead against PyTorch's recorder; takes BENCH_ARGS
 	$(SETUP) bench

@@ -23,6 +23,15 @@ static inline void events_with_stack(struct record *record, const void *caller)
     session_emit(record, NO_PAYLOAD);
 }
 
+/* The RECORD_FAILURE for a framework's own report of an OOM. */
+static inline struct record events_refusal(uint16_t device, uint64_t size_bytes,
+                                           uint64_t free_bytes, uint64_t total_bytes)
+{
+    return (struct record){
+        RECORD_FAILURE, FLAG_FRAMEWORK, device,
+        .failure = {ERROR_OUT_OF_MEMORY, MEMORY_DEVICE, size_bytes, free_bytes, total_bytes}};
+}
+
 /* Reports a RECORD_FAILURE. The first from each stack waits for its dump: the job may be about to
  * die, and take its container with it. */
 void events_failure(struct record *record, const void *caller);

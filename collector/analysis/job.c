@@ -13,7 +13,7 @@ static int compare_members(const void *a, const void *b)
     const struct ledger *left = ((const struct member *)a)->ledger;
     const struct ledger *right = ((const struct member *)b)->ledger;
 
-    return COMPARE(tier(left), tier(right))
+    return COMPARE(((const struct member *)a)->is_earlier, ((const struct member *)b)->is_earlier) ?: COMPARE(tier(left), tier(right))
                ?: COMPARE(ledger_rank(left), ledger_rank(right))
                ?: strcmp(ledger_text(left, left->process.host), ledger_text(right, right->process.host))
                ?: COMPARE(left->process.start_wall_ns, right->process.start_wall_ns)
@@ -131,8 +131,7 @@ bool job_is_simulated(const struct job *job)
 
 const struct oom *member_main_oom(const struct member *member)
 {
-    const struct failures *failures = &member->ledger->failures;
-    return failures_find(failures, failures->counts.latest_serial);
+    return member->ledger->process.dump ? NULL : failures_latest(&member->ledger->failures);
 }
 
 char *member_dump_path(const struct member *member, uint64_t name)
@@ -161,8 +160,8 @@ const struct member *job_first_to_fail(const struct job *job)
     uint64_t first_ns = 0, first_order = 0;
 
     VECTOR_EACH(member, &job->members) {
-        const struct oom *oom = member_main_oom(member);
-        if (!oom)
+        const struct oom *oom = failures_latest(&member->ledger->failures);
+        if (!oom || member->is_earlier != job->members.items[0].is_earlier)
             continue;
         uint64_t wall_ns = ledger_wall_ns(member->ledger, oom->facts.time_ns);
         uint64_t order = oom->facts.outcome == OUTCOME_FATAL ? 0 : 1 + oom->facts.outcome;
@@ -187,17 +186,27 @@ static uint64_t weight(const struct ledger *ledger)
                : ledger->process.peak_rss_bytes;
 }
 
+/* Higher is more worth reading about. */
+static int urgency(const struct member *member)
+{
+    if (member->is_earlier)
+        return -1;
+    /* A launcher is often killed along with its job, and is not the story. */
+    return member->ledger->process.dump && member->ledger->devices.count
+               ? 2
+               : member_main_oom(member) != NULL;
+}
+
 const struct member *job_focus(const struct job *job)
 {
     const struct member *focus = job_first_to_fail(job);
 
-    if (focus)
+    if (focus && failures_latest(&focus->ledger->failures)->facts.outcome != OUTCOME_CAUGHT)
         return focus;
     VECTOR_EACH(member, &job->members) {
         const struct ledger *ledger = member->ledger;
-        if (!focus || (COMPARE(tier(focus->ledger), tier(ledger))
-                           ?: COMPARE(ledger->process.dump != 0, focus->ledger->process.dump != 0)
-                           ?: COMPARE(weight(ledger), weight(focus->ledger))) > 0)
+        if (!focus || (COMPARE(urgency(member), urgency(focus)) ?: COMPARE(tier(focus->ledger), tier(ledger))
+                           ?: COMPARE(ledger->process.dump != 0, focus->ledger->process.dump != 0) ?: COMPARE(weight(ledger), weight(focus->ledger))) > 0)
             focus = member;
     }
     return focus;

@@ -9,6 +9,7 @@ struct member {
     char *run_folder; /* where its dumps are, or NULL */
     char *own_dump;   /* the dump that it was read from, or NULL */
     char *damage;     /* why its recording stops early, or NULL */
+    bool is_earlier;  /* its run was over before another began in the same folder */
     bool is_running;  /* its collector says so, and has written all that it has */
 };
 
@@ -40,11 +41,13 @@ void member_warnings(const struct member *member, name_list *warnings);
 /* The path of the dump with this name (a string of the ledger), or NULL. The caller frees it. */
 char *member_dump_path(const struct member *member, uint64_t name);
 
-/* The OOM that the member's report should be about, or NULL. */
+/* The OOM that the member's report should be about: its latest, unless it went on and was killed.
+ * Or NULL. */
 const struct oom *member_main_oom(const struct member *member);
 
 /* The process that ran out first, by wall clock; a fatal OOM comes before any other. Or NULL. */
 const struct member *job_first_to_fail(const struct job *job);
 
-/* That one; else one that was killed; else the one that used most. NULL for an empty job. */
+/* The first to die of an OOM; else one that was killed, one that caught an OOM, or the one that
+ * used most. NULL for an empty job. */
 const struct member *job_focus(const struct job *job);

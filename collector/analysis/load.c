@@ -88,7 +88,7 @@ static bool add_folder_of_segments(struct job *job, const char *folder, enum rea
     return found;
 }
 
-static bool add_each_subfolder(struct job *job, const char *parent, const char *name,
+static bool add_each_subfolder(struct job *job, const char *parent, const char *name, bool is_live,
                                enum read_mode mode)
 {
     AUTO_FREE char *folder = alloc_printf("%s%s", parent, name);
@@ -96,10 +96,52 @@ static bool add_each_subfolder(struct job *job, const char *parent, const char *
     bool found = false;
 
     folder_list(folder, &entries);
-    VECTOR_EACH(entry, &entries)
-        found |= add_folder_of_segments(job, *entry, mode);
+    VECTOR_EACH(entry, &entries) {
+        if (add_folder_of_segments(job, *entry, mode))
+            found = true;
+        else if (strcmp(name, "/" RECORDINGS_FOLDER) == 0 && is_folder(*entry) && !is_live)
+            *VECTOR_ADD(&job->problems) = alloc_printf(
+                "%s is empty, so that process is missing. Was the disk full? See collector.log.",
+                *entry);
+    }
     name_list_free(&entries);
     return found;
+}
+
+static bool same_text(const struct ledger *left, uint64_t left_id, const struct ledger *right,
+                      uint64_t right_id)
+{
+    return strcmp(ledger_text(left, left_id), ledger_text(right, right_id)) == 0;
+}
+
+/* A launcher may start ranks one after another, each with a run id of its own. */
+static bool is_rerun_of(const struct ledger *later, const struct ledger *ledger)
+{
+    return *ledger_label(later, "run") && ledger_rank(later) == ledger_rank(ledger);
+}
+
+/* Each host has a run id of its own, so runs are told apart by time: one is earlier if all of it
+ * was over when its host's newest process began. */
+static void mark_earlier_runs(struct member *first, struct member *end)
+{
+    for (struct member *member = first; member < end; member++) {
+        const struct ledger *ledger = member->ledger;
+        uint64_t over_ns = 0, newest_ns = 0;
+
+        for (const struct member *peer = first; peer < end; peer++) {
+            const struct ledger *other = peer->ledger;
+            uint64_t last_ns =
+                peer->is_running ? UINT64_MAX : ledger_wall_ns(other, other->process.now_ns);
+
+            if (!same_text(ledger, ledger->process.host, other, other->process.host))
+                continue;
+            if (strcmp(ledger_label(ledger, "run"), ledger_label(other, "run")) == 0)
+                over_ns = last_ns > over_ns ? last_ns : over_ns;
+            else if (other->process.start_wall_ns > newest_ns && is_rerun_of(other, ledger))
+                newest_ns = other->process.start_wall_ns;
+        }
+        member->is_earlier = over_ns < newest_ns;
+    }
 }
 
 static bool add_run(struct job *job, const char *folder, enum read_mode mode)
@@ -108,8 +150,8 @@ static bool add_run(struct job *job, const char *folder, enum read_mode mode)
     const cJSON *running = cJSON_GetObjectItemCaseSensitive(status, "running"), *pid;
     const char *host = json_get_text(status, "host");
     size_t first = job->members.count;
-    bool found = add_each_subfolder(job, folder, "/" RECORDINGS_FOLDER, mode) ||
-                 add_each_subfolder(job, folder, "/" DUMPS_FOLDER, mode);
+    bool found = add_each_subfolder(job, folder, "/" RECORDINGS_FOLDER, status != NULL, mode) ||
+                 add_each_subfolder(job, folder, "/" DUMPS_FOLDER, status != NULL, mode);
 
     for (struct member *member = job->members.items + first;
          found && member < job->members.items + job->members.count; member++) {
@@ -119,6 +161,8 @@ static bool add_run(struct job *job, const char *folder, enum read_mode mode)
                                   !process->end_reason &&
                                   strcmp(host, ledger_text(member->ledger, process->host)) == 0;
     }
+    if (found)
+        mark_earlier_runs(job->members.items + first, job->members.items + job->members.count);
     cJSON_Delete(status);
     return found;
 }
@@ -153,7 +197,7 @@ char *job_load(struct job *job, const char *path, enum read_mode mode)
     if (!is_folder(real))
         add_recording(job, &(name_list){&real, 1, 1}, mode);
     else if (!add_run(job, real, mode) && !add_folder_of_segments(job, real, mode) &&
-             !add_each_subfolder(job, real, "", mode) && !add_runs_inside(job, real, mode))
+             !add_each_subfolder(job, real, "", false, mode) && !add_runs_inside(job, real, mode))
         return alloc_printf(
             "%s holds no recording or dump. Give the folder that gpumemprof-run's -o "
             "or GPUMEMPROF_OUT named; a job that never allocates records nothing.",

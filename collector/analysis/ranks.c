@@ -41,8 +41,8 @@ const struct member *ranks_trespassed_on(const struct job *job, const struct mem
         const struct device *home = ranks_home_device(other->ledger);
         uint64_t other_rank = ledger_rank(other->ledger);
 
-        if (!home || other_rank == UNKNOWN || other_rank == rank ||
-            !is_same_card(ledger, device, other->ledger, home))
+        if (!home || other->is_earlier != member->is_earlier || other_rank == UNKNOWN ||
+            other_rank == rank || !is_same_card(ledger, device, other->ledger, home))
             continue;
         if (other->ledger->process.parent_pid == ledger->process.parent_pid)
             return other; /* the same launcher's */

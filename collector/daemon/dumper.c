@@ -33,11 +33,6 @@ static char *path_of(const struct tracked *tracked, const char *name)
     return alloc_printf("%s/" DUMPS_FOLDER "/%s", tracked->collector->folder, name);
 }
 
-static struct oom *latest_oom(const struct ledger *ledger)
-{
-    return failures_find(&ledger->failures, ledger->failures.counts.latest_serial);
-}
-
 static void name_in_ledger(struct tracked *tracked, uint64_t oom_serial, const char *name)
 {
     tracked_record_text(tracked, (struct record){RECORD_DUMP, .dump.oom_serial = oom_serial}, name);
@@ -152,9 +147,6 @@ static void save_repeat(struct tracked *tracked)
     struct dump_state *dumps = &tracked->dumps;
     uint64_t began_ns = clock_now_ns();
 
-    if (dumps->repeat_cost_ns >
-        REPEAT_CREDIT_NS + ledger_elapsed_ns(&tracked->ledger, began_ns) / REPEAT_SHARE)
-        return;
     checkpoint_save(&tracked->ledger, &dumps->repeat);
     VECTOR_ASSIGN(&dumps->repeat_history.events, &tracked->history.events);
     dumps->repeat_history.oldest = tracked->history.oldest;
@@ -163,12 +155,18 @@ static void save_repeat(struct tracked *tracked)
 
 void dumper_on_oom(struct tracked *tracked)
 {
-    const struct oom *oom = latest_oom(&tracked->ledger);
+    const struct oom *oom = failures_latest(&tracked->ledger.failures);
+
+    uint64_t budget_ns =
+        REPEAT_CREDIT_NS + ledger_elapsed_ns(&tracked->ledger, oom->facts.time_ns) / REPEAT_SHARE;
+    bool is_repeat = oom->facts.count > 1;
 
     tracked->dumps.repeat.count = 0;
-    if (oom->facts.count > 1)
+    tracked->dumps.repeat_is_unsaved = is_repeat && tracked->dumps.repeat_cost_ns > budget_ns;
+    if (is_repeat && !tracked->dumps.repeat_is_unsaved)
         save_repeat(tracked);
-    else if (make_dump(tracked, oom) && tracked->dumps.announced++ < MOST_ANNOUNCEMENTS)
+    else if (!is_repeat && make_dump(tracked, oom) &&
+             tracked->dumps.announced++ < MOST_ANNOUNCEMENTS)
         announce(tracked, oom, "out of memory");
 }
 
@@ -250,9 +248,17 @@ static bool deserves_a_dump(const struct tracked *tracked)
 
 void dumper_on_end(struct tracked *tracked)
 {
-    const struct oom *oom = latest_oom(&tracked->ledger);
+    const struct oom *oom = failures_latest(&tracked->ledger.failures);
     bool is_fatal = oom && oom->facts.outcome == OUTCOME_FATAL;
 
+    if (tracked->dumps.repeat_is_unsaved) {
+        tracked->dumps.repeat_is_unsaved = false;
+        tracked_record_text(
+            tracked, (struct record){RECORD_NOTICE},
+            "OOMs came too fast to save each. The last one's lines and figures are exact, but its "
+            "dump lists the blocks that were live when the process ended.");
+        save_repeat(tracked);
+    }
     /* The kernel's kill has no dump yet. A repeat's may have been removed: then settle() fills it.
      */
     if (oom && !oom->facts.dump &&

@@ -57,7 +57,9 @@ static void ingest_reservation(struct tracked *tracked, const struct record *rec
     VECTOR_FREE(&before_bytes);
 }
 
-static void ingest_failure(struct tracked *tracked, const struct record *record)
+/* Also takes an exception, which may be an OOM. */
+static void ingest_failure(struct tracked *tracked, const struct record *record,
+                           struct payload payload)
 {
     uint64_t ooms_before = tracked->ledger.failures.counts.ooms;
 
@@ -70,10 +72,13 @@ static void ingest_failure(struct tracked *tracked, const struct record *record)
         if (DEVICE_IS_GPU(record->device))
             observe_cards_now(tracked, record->time_ns);
     }
-    tracked_record(tracked, *record, NO_PAYLOAD);
+    tracked_record(tracked, *record, payload);
     if (tracked->ledger.failures.counts.ooms != ooms_before) {
-        remember(tracked, record, ledger_device(&tracked->ledger, record->device),
-                 (int64_t)record->failure.size_bytes);
+        uint64_t device = failures_latest(&tracked->ledger.failures)->facts.device;
+        remember(
+            tracked,
+            &(struct record){RECORD_FAILURE, .stack = record->stack, .time_ns = record->time_ns},
+            ledger_device(&tracked->ledger, device), (int64_t)record->failure.size_bytes);
         dumper_on_oom(tracked);
         tracked_flush(tracked);
     }
@@ -85,7 +90,7 @@ void ingest_give_up_on_retry(struct tracked *tracked, uint64_t time_ns)
 
     if (failure.kind && failure.time_ns < time_ns) {
         tracked->held_failure.kind = 0;
-        ingest_failure(tracked, &failure);
+        ingest_failure(tracked, &failure, NO_PAYLOAD);
     }
 }
 
@@ -133,7 +138,7 @@ static void ingest_exit(struct tracked *tracked, const struct record *record)
 static bool ingest(struct tracked *tracked, struct record record, struct payload payload)
 {
     if (record.kind == RECORD_ALLOC || record.kind == RECORD_RESERVE ||
-        record.kind == RECORD_FAILURE) {
+        record.kind == RECORD_FAILURE || record.kind == RECORD_EXCEPTION) {
         record.stack = translator_stack(&tracked->translator, record.keyed.stack_key);
         record.keyed.stack_key = 0;
     }
@@ -151,12 +156,16 @@ static bool ingest(struct tracked *tracked, struct record record, struct payload
         if (!is_second_try && may_be_retried(tracked, &record))
             tracked->held_failure = record;
         else
-            ingest_failure(tracked, &record);
+            ingest_failure(tracked, &record, NO_PAYLOAD);
+        return true;
+    case RECORD_EXCEPTION:
+        observe_host(tracked, record.time_ns);
+        ingest_failure(tracked, &record, payload);
         return true;
     case RECORD_EXIT:
         ingest_exit(tracked, &record);
         return true;
-    case RECORD_DEVICE ... RECORD_EXCEPTION:
+    case RECORD_DEVICE ... RECORD_NOTICE:
     case RECORD_EXEC:
         tracked_record(tracked, record, payload);
         if (record.kind == RECORD_IDENTITY)

@@ -30,6 +30,7 @@ struct dump_state {
     byte_vector repeat;
     struct history repeat_history;
     uint64_t repeat_cost_ns;
+    bool repeat_is_unsaved; /* saving them all would have cost too much */
 };
 
 struct tracked {

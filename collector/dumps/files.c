@@ -17,14 +17,9 @@ struct context {
     uint64_t event_count;
 };
 
-static const struct oom *own_oom(const struct context *context)
-{
-    return context->dump->ledger->process.dump ? NULL : member_main_oom(&context->member);
-}
-
 static void add_reason_and_backend(cJSON *out, const struct context *context)
 {
-    const struct oom *oom = own_oom(context);
+    const struct oom *oom = member_main_oom(&context->member);
 
     json_text(out, "reason", oom ? "out_of_memory" : "ended_abruptly");
     json_text(out, "backend", dump_backend(context->dump->ledger, oom));
@@ -58,7 +53,7 @@ static void write_metadata(FILE *out, const void *argument)
 {
     const struct context *context = argument;
     const struct ledger *ledger = context->dump->ledger;
-    const struct oom *oom = own_oom(context);
+    const struct oom *oom = member_main_oom(&context->member);
     bool died_of_it = !oom || oom->facts.outcome == OUTCOME_FATAL;
     AUTO_FREE char *request = oom ? report_request(ledger, oom) : NULL;
     cJSON *root = json_object(NULL, NULL);

@@ -126,6 +126,7 @@ static void update_fullest(struct device *device)
         return;
     fullest->outside_bytes = now->outside_bytes;
     fullest->others_bytes = now->others_bytes;
+    fullest->others_are_partial = now->others_are_partial;
     fullest->absent_bytes = now->absent_bytes;
     VECTOR_ASSIGN(&device->fullest.neighbours, &device->now.neighbours);
 }
@@ -153,6 +154,7 @@ void device_note_sample(struct device *device, const struct record *record, stru
     uint64_t total_bytes = device->now.figures.total_bytes;
 
     device->now.figures.others_bytes = record->card.others_bytes;
+    device->now.figures.others_are_partial = !record->card.own_bytes;
     device->now.neighbours.count = 0;
     VECTOR_APPEND(&device->now.neighbours, payload.data, payload.size / sizeof(struct neighbour));
 

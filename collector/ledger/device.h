@@ -24,7 +24,8 @@ struct card {
         uint64_t reserved_bytes, allocated_bytes; /* ours */
         uint64_t outside_bytes;                   /* in use, but not by our reservations */
         uint64_t others_bytes;                    /* the part of that in other processes; sampled */
-        uint64_t absent_bytes; /* our managed memory that is evidently not on the card */
+        uint64_t absent_bytes;       /* our managed memory that is evidently not on the card */
+        uint64_t others_are_partial; /* the driver hides pids: only the job's own are counted */
     } figures;
     VECTOR_OF(struct owner) owners;
     VECTOR_OF(struct neighbour) neighbours;

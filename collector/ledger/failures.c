@@ -68,7 +68,7 @@ static void add_oom(struct ledger *ledger, const struct record *record, enum oom
 {
     struct failures *failures = &ledger->failures;
     struct device *device = ledger_device(ledger, record->device);
-    struct oom *previous = failures_find(failures, failures->counts.latest_serial);
+    struct oom *previous = failures_latest(failures);
 
     if (previous)
         previous->facts.outcome = OUTCOME_CAUGHT;
@@ -99,10 +99,52 @@ void failures_apply(struct ledger *ledger, const struct record *record)
     device_note_memory(device, record->failure.total_bytes, record->failure.free_bytes);
     if (record->flags & FLAG_FRAMEWORK)
         add_oom(ledger, record, REPORTER_FRAMEWORK);
-    else if (reservations_is_for_cache(&ledger->catalog, record, record->failure.memory))
+    else if (record->failure.size_bytes != UNKNOWN /* nobody retries a context */ &&
+             reservations_is_for_cache(&ledger->catalog, record, record->failure.memory))
         device->facts.retries++; /* the framework flushes, tries again, and says if that fails */
     else
         add_oom(ledger, record, REPORTER_DRIVER);
+}
+
+static bool has_allocated_since(struct ledger *ledger, const struct oom *oom)
+{
+    return ledger_device(ledger, oom->facts.device)->facts.allocations >
+           oom->facts.allocations_before;
+}
+
+/* A `finally` block may allocate on the way out, but then the traceback still names the OOM's line.
+ */
+static bool explains(struct ledger *ledger, const struct oom *oom, const struct record *exception)
+{
+    bool is_host = DEVICE_KIND(oom->facts.device) == DEVICE_CPU;
+
+    return is_host == (exception->device != 0) &&
+           (!has_allocated_since(ledger, oom) ||
+            catalog_site_key(&ledger->catalog, oom->facts.stack) ==
+                catalog_site_key(&ledger->catalog, exception->stack));
+}
+
+void failures_apply_exception(struct ledger *ledger, const struct record *record)
+{
+    const struct oom *latest = failures_latest(&ledger->failures);
+    struct record failure = *record;
+
+    ledger->process.exception_is_oom = latest && explains(ledger, latest, record);
+    if (ledger->process.exception_is_oom || !(record->flags & FLAG_FRAMEWORK))
+        return;
+    /* The exception doesn't say which GPU, so take the one that was used last. */
+    uint64_t used_ns = 0;
+    VECTOR_EACH(device, &ledger->devices) {
+        if (!record->device && DEVICE_IS_GPU(device->facts.id) &&
+            device->now.figures.time_ns >= used_ns) {
+            failure.device = (uint16_t)device->facts.id;
+            used_ns = device->now.figures.time_ns;
+        }
+    }
+    failure.failure.free_bytes = UNKNOWN;
+    ledger->process.exception_is_oom = failure.device != 0;
+    if (failure.device)
+        add_oom(ledger, &failure, REPORTER_PYTHON);
 }
 
 /* The count is the whole cgroup's, so this is an inference: it rose just as the process vanished.
@@ -133,13 +175,10 @@ void failures_settle(struct ledger *ledger)
                                  .failure = {.size_bytes = UNKNOWN, .free_bytes = UNKNOWN}},
                 REPORTER_KERNEL);
 
-    struct oom *oom = failures_find(&ledger->failures, ledger->failures.counts.latest_serial);
+    struct oom *oom = failures_latest(&ledger->failures);
     if (!oom)
         return;
-    /* A `finally` block may allocate on the way out, so the exception has the last word. */
-    bool recovered = ledger_device(ledger, oom->facts.device)->facts.allocations >
-                         oom->facts.allocations_before &&
-                     !process->exception_is_oom;
+    bool recovered = has_allocated_since(ledger, oom) && !process->exception_is_oom;
     /* A framework raises an error that we recognise. A library's may say anything. */
     recovered |= oom->facts.reporter == REPORTER_FRAMEWORK && process->exception_type &&
                  !process->exception_is_oom;

@@ -15,6 +15,7 @@ enum oom_reporter {
     REPORTER_DRIVER = 0,
     REPORTER_FRAMEWORK = 1,
     REPORTER_KERNEL = 2, /* the kernel killed the process for want of host memory */
+    REPORTER_PYTHON = 3, /* only the uncaught exception tells of it */
 };
 
 /* The OOMs of one site on one device. The figures are those of the latest. */
@@ -47,10 +48,18 @@ struct failures {
 
 void failures_apply(struct ledger *ledger, const struct record *record);
 
+/* Takes a RECORD_EXCEPTION that is about memory: it is the latest OOM's, or a new OOM. */
+void failures_apply_exception(struct ledger *ledger, const struct record *record);
+
 /* The process has exited or is gone: decides what became of its latest OOM. */
 void failures_settle(struct ledger *ledger);
 
 /* NULL if there is none, or it has made way for newer ones. */
 struct oom *failures_find(const struct failures *failures, uint64_t serial);
+
+static inline struct oom *failures_latest(const struct failures *failures)
+{
+    return failures_find(failures, failures->counts.latest_serial);
+}
 
 void failures_free(struct failures *failures);

@@ -201,7 +201,8 @@ static void apply_rare(struct ledger *ledger, const struct record *record, struc
     case RECORD_EXCEPTION:
         process->exception_type = intern(ledger, payload, 0);
         process->exception_message = intern(ledger, payload, 1);
-        process->exception_is_oom = (record->flags & FLAG_OUT_OF_MEMORY) != 0;
+        if (record->flags & FLAG_OUT_OF_MEMORY)
+            failures_apply_exception(ledger, record);
         break;
     case RECORD_EXIT:
         process->exit_signal = record->exit.signal;
@@ -274,7 +275,20 @@ uint64_t ledger_rank(const struct ledger *ledger)
 
 uint64_t ledger_local_rank(const struct ledger *ledger)
 {
-    return first_number(ledger, (const char *const[]){LOCAL_RANK_VARIABLES, NULL});
+    static const char *const launchers[][2] = {
+        {"RANK", "LOCAL_RANK"},
+        {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_LOCAL_RANK"},
+        {"PMI_RANK", "MPI_LOCALRANKID"},
+        {"SLURM_PROCID", "SLURM_LOCALID"}};
+    uint64_t local_rank = UNKNOWN;
+
+    /* An outer launcher's variables are inherited, and are about another process. */
+    for (size_t i = 0; i < COUNT_OF(launchers) && local_rank == UNKNOWN; i++) {
+        uint64_t rank = first_number(ledger, (const char *const[]){launchers[i][0], NULL});
+        if (rank == UNKNOWN || rank == ledger_rank(ledger))
+            local_rank = first_number(ledger, (const char *const[]){launchers[i][1], NULL});
+    }
+    return local_rank;
 }
 
 uint64_t ledger_wall_ns(const struct ledger *ledger, uint64_t time_ns)

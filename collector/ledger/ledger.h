@@ -12,7 +12,8 @@ struct process {
     uint64_t pid, parent_pid, host, attached;
     uint64_t start_ns, start_wall_ns, now_ns;
     uint64_t exit_code, exit_signal, end_reason; /* the first two may be UNKNOWN */
-    uint64_t exception_type, exception_message, exception_is_oom;
+    uint64_t exception_type, exception_message;
+    uint64_t exception_is_oom; /* it is the latest OOM's */
     uint64_t lost_events;
     uint64_t began_exec; /* its last word was that it is calling exec */
     uint64_t is_dump;    /* the books stop at a failure, though the end may be known */

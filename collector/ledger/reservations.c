@@ -46,7 +46,7 @@ static void book_idle(struct ledger *ledger, const struct pool *pool, uint64_t c
 {
     if (change)
         device_change(ledger_device(ledger, pool->device), &ledger->catalog, pool->idle_stack,
-                      (struct share){0}, (struct share){change, 0}, ledger->process.now_ns);
+                      (struct share){0}, (struct share){change, 0}, ledger->reservations.time_ns);
 }
 
 static void apply_pool(struct ledger *ledger, const struct record *record)
@@ -94,7 +94,7 @@ static void book(struct ledger *ledger, const struct reservation *reservation, b
         book_idle(ledger, pool, idle_change);
     device_change(ledger_device(ledger, reservation->device), &ledger->catalog, reservation->stack,
                   reservation->role == ROLE_DIRECT ? change : (struct share){0}, change,
-                  ledger->process.now_ns);
+                  ledger->reservations.time_ns);
     if (pool && (int64_t)idle_change > 0)
         book_idle(ledger, pool, idle_change);
 }
@@ -314,6 +314,7 @@ void reservations_apply(struct ledger *ledger, const struct record *record)
         [RECORD_POOL] = apply_pool,
     };
 
+    ledger->reservations.time_ns = record->time_ns;
     appliers[record->kind](ledger, record);
 }
 

@@ -35,6 +35,7 @@ struct reservations {
     VECTOR_OF(struct pool) pools;
     VECTOR_OF(struct reservation) ended; /* the last few, in case the release turns out to fail */
     uint64_t last_serial;
+    uint64_t time_ns; /* of the record being applied; a sample may have put the ledger ahead */
 };
 
 /* Applies the records from RECORD_RESERVE to RECORD_POOL. */

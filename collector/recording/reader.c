@@ -11,7 +11,7 @@
 struct segment {
     const char *path;
     FILE *file;
-    uint64_t size_bytes, position;
+    uint64_t number, size_bytes, position;
     byte_vector packed, chunk, previous_chunk;
 };
 
@@ -45,6 +45,7 @@ static char *segment_open(struct segment *segment)
                             segment->path, header.version, SEGMENT_VERSION);
     segment->size_bytes = (uint64_t)status.st_size;
     segment->position = sizeof header;
+    segment->number = header.number;
     return NULL;
 }
 
@@ -116,14 +117,18 @@ static enum read_status read_open_segment(struct segment *segment, bool continue
     return *problem ? READ_DAMAGED : READ_WHOLE;
 }
 
-static enum read_status read_into(const char *path, bool continues, struct ledger *ledger,
+/* `last_number` is that of the segment which the ledger has just replayed, or 0. */
+static enum read_status read_into(const char *path, uint64_t *last_number, struct ledger *ledger,
                                   char **problem)
 {
     struct segment segment = {.path = path};
 
     *problem = segment_open(&segment);
     enum read_status status =
-        *problem ? READ_FAILED : read_open_segment(&segment, continues, ledger, problem);
+        *problem ? READ_FAILED
+                 : read_open_segment(&segment, *last_number && segment.number == *last_number + 1,
+                                     ledger, problem);
+    *last_number = segment.number;
     segment_close(&segment);
     return status;
 }
@@ -131,14 +136,16 @@ static enum read_status read_into(const char *path, bool continues, struct ledge
 enum read_status segment_read(const char *path, struct ledger *ledger, char **problem)
 {
     ledger_init(ledger);
-    return read_into(path, false, ledger, problem);
+    return read_into(path, &(uint64_t){0}, ledger, problem);
 }
 
 static enum read_status read_every_event(const name_list *segments, struct ledger *ledger,
                                          char **problem)
 {
+    uint64_t last_number = 0;
+
     for (size_t at = 0; at < segments->count; at++) {
-        enum read_status status = read_into(segments->items[at], at > 0, ledger, problem);
+        enum read_status status = read_into(segments->items[at], &last_number, ledger, problem);
         if (status != READ_WHOLE)
             return at > 0 ? READ_DAMAGED : status;
     }
@@ -155,7 +162,7 @@ enum read_status recording_read(const name_list *segments, enum read_mode mode,
 
     for (size_t at = segments->count; at-- > 0;) {
         char *latest = NULL;
-        enum read_status status = read_into(segments->items[at], false, ledger, &latest);
+        enum read_status status = read_into(segments->items[at], &(uint64_t){0}, ledger, &latest);
 
         if (*problem)
             free(latest);

@@ -12,7 +12,7 @@ enum read_status {
 
 enum read_mode {
     READ_FROM_LAST_CHECKPOINT,
-    READ_EVERY_EVENT, /* the first segment's checkpoint, then every event since */
+    READ_EVERY_EVENT, /* uses a checkpoint only where events are missing before it */
 };
 
 /* `segments` are one recording's files, oldest first. Always initialises `ledger`, which the caller

@@ -119,6 +119,8 @@ int recorder_flush(struct recorder *recorder, const struct ledger *ledger)
 
     encoder_finish(&recorder->encoder, &recorder->chunk);
     if (!recorder->file) {
+        /* A gap in the numbers tells a replay that events are missing. */
+        recorder->last_number += recorder->segments.count > 0;
         status = start_segment(recorder, ledger);
     } else if (has_events) {
         write_chunk(recorder->file, &recorder->chunk, &recorder->previous_chunk);

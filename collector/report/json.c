@@ -193,6 +193,7 @@ static void add_evidence(cJSON *parent, const struct oom *oom)
 
 static void add_oom(cJSON *parent, const struct member *member, const struct oom *oom)
 {
+    static const char *const reporters[] = {"driver", "framework", "kernel", "python"};
     const struct ledger *ledger = member->ledger;
     cJSON *out = json_object(parent, NULL);
 
@@ -200,10 +201,7 @@ static void add_oom(cJSON *parent, const struct member *member, const struct oom
     json_number(out, "requested_bytes", oom->facts.requested_bytes);
     json_text(out, "outcome", report_outcome_name(oom));
     json_number(out, "count", oom->facts.count);
-    json_text(out, "reported_by",
-              oom->facts.reporter == REPORTER_KERNEL      ? "kernel"
-              : oom->facts.reporter == REPORTER_FRAMEWORK ? "framework"
-                                                          : "driver");
+    json_text(out, "reported_by", reporters[oom->facts.reporter % COUNT_OF(reporters)]);
     json_seconds(out, "time_s", ledger_elapsed_ns(ledger, oom->facts.time_ns));
     json_seconds(out, "timestamp", ledger_wall_ns(ledger, oom->facts.time_ns));
     add_dump(out, member, oom->facts.dump);
@@ -312,6 +310,7 @@ static void add_process(cJSON *parent, const struct job *job, const struct membe
     json_text(out, "coverage", member_coverage(member));
     json_bool(out, "complete", member_is_complete(member));
     json_bool(out, "running", member->is_running);
+    json_bool(out, "earlier_run", member->is_earlier);
     json_number(out, "lost_events", ledger->process.lost_events);
     member_warnings(member, &warnings);
     add_texts(out, "warnings", &warnings);
@@ -354,7 +353,7 @@ cJSON *report_json(const struct job *job, bool with_blocks)
     json_bool(out, "complete", job_is_complete(job));
     json_number(out, "lost_events", lost_events);
     json_bool(out, "simulated", job_is_simulated(job));
-    add_first_oom(out, job_first_to_fail(job));
+    add_first_oom(out, job_first_to_fail(job->whole ?: job));
 
     cJSON *problems = json_array(out, "warnings"), *processes = json_array(out, "processes");
     VECTOR_EACH(problem, &job->problems)

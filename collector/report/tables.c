@@ -161,7 +161,9 @@ static void put_card_row(struct page *page, const struct ledger *ledger,
     } else if (row->kind == ROW_UNATTRIBUTED) {
         page_put(page, INK_PLAIN, "unattributed");
         page_put(page, INK_DIM, " (context, kernels, the driver's rounding%s)",
-                 card->figures.others_bytes == UNKNOWN ? ", other processes" : "");
+                 card->figures.others_bytes == UNKNOWN || card->figures.others_are_partial
+                     ? ", other processes"
+                     : "");
     } else {
         page_put(page, INK_PLAIN, "free");
     }
@@ -215,7 +217,9 @@ struct short_text table_ending(const struct member *member)
         out = (struct short_text){"ended"};
     else if (process->end_reason == END_EXEC)
         out = (struct short_text){"replaced by exec"};
-    else if (member->is_running || process->end_reason == END_UNWATCHED)
+    else if (process->end_reason == END_UNWATCHED)
+        out = (struct short_text){"outlived the recording"};
+    else if (member->is_running)
         out = (struct short_text){"still running"};
     return out;
 }
@@ -240,12 +244,17 @@ static void put_process_row(struct page *page, const struct job *job, const stru
              size_or_dash(device ? device->allocated.total.peak_bytes : UNKNOWN).text,
              size_or_dash(device ? device->reserved.total.peak_bytes : UNKNOWN).text,
              size_or_dash(ledger->process.peak_rss_bytes).text);
-    if (oom && device && oom->facts.device == device->facts.id)
+    const struct member *first = job_first_to_fail(job->whole ?: job);
+    /* The host's and pinned memory have no rows beside a GPU's. */
+    if (oom && (DEVICE_IS_GPU(oom->facts.device)
+                    ? device && oom->facts.device == device->facts.id
+                    : !ledger_has_gpu(ledger) || device == ledger->devices.items))
         page_put(page, oom->facts.outcome == OUTCOME_CAUGHT ? INK_YELLOW : INK_RED, "%s, ",
                  oom->facts.outcome == OUTCOME_CAUGHT ? "caught an OOM"
-                 : member == job_first_to_fail(job)   ? "ran out first"
+                 : first && first->ledger == ledger   ? "ran out first"
                                                       : "ran out");
-    page_put(page, INK_PLAIN, "%s", table_ending(member).text);
+    page_put(page, INK_PLAIN, "%s%s", table_ending(member).text,
+             member->is_earlier ? " (earlier run)" : "");
     if (!ledger_has_gpu(ledger)) {
         AUTO_FREE char *command =
             alloc_printf("  %s%s", *ledger_label(ledger, "forked") ? "fork of " : "",

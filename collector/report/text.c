@@ -9,15 +9,21 @@
 #define MOST_OTHER_OOMS 6
 #define CPU DEVICE_ID(DEVICE_CPU, 0)
 
+static struct short_text what_was_asked(const struct oom *oom)
+{
+    if (oom->facts.requested_bytes != UNKNOWN)
+        return text_size(oom->facts.requested_bytes);
+    return oom->facts.reporter == REPORTER_DRIVER ? (struct short_text){"a context"}
+                                                  : (struct short_text){"more memory"};
+}
+
 char *report_request(const struct ledger *ledger, const struct oom *oom)
 {
     AUTO_FREE char *place = page_place(ledger, catalog_site(&ledger->catalog, oom->facts.stack));
 
     if (oom->facts.reporter == REPORTER_KERNEL)
         return alloc_printf("was killed by the kernel");
-    if (oom->facts.requested_bytes == UNKNOWN)
-        return alloc_printf("could not create a context at %s", place);
-    return alloc_printf("asked for %s at %s", text_size(oom->facts.requested_bytes).text, place);
+    return alloc_printf("asked for %s at %s", what_was_asked(oom).text, place);
 }
 
 static void put_process_name(struct page *page, enum ink ink, const struct job *job,
@@ -42,7 +48,7 @@ static void put_title(struct page *page, const struct job *job, const struct mem
                  text_device(oom->facts.device).text);
     else
         page_put(page, INK_BOLD, "%s",
-                 ledger_ended_abruptly(ledger) ? "Ended abruptly, but no allocation failed"
+                 ledger_ended_abruptly(ledger) ? "Ended abruptly, not at a failed allocation"
                  : ledger->process.attached    ? "No allocation ran out of memory"
                                                : "No GPU or tensor allocation was seen");
     page_put(page, INK_PLAIN, "  %s ", ledger_label(ledger, "command"));
@@ -78,6 +84,9 @@ static void put_warnings(struct page *page, const struct job *job)
                 put_warning(page, label, *warning);
         name_list_free(&warnings);
     }
+    if (job->members.items[job->members.count - 1].is_earlier && !job->members.items[0].is_earlier)
+        put_warning(page,
+                    "Note:", "This folder also holds an earlier run, which the last table lists.");
     if (count > MOST_WARNINGS)
         put_warning(page,
                     job_is_complete(job) ? "Note:" : "Incomplete:", "--json lists more warnings.");
@@ -148,10 +157,7 @@ static void put_failure(struct page *page, const struct member *member, const st
                            !*owner                    ? "it"
                            : strcmp(owner, "pytorch") ? owner
                                                       : "PyTorch",
-                           oom->facts.requested_bytes == UNKNOWN
-                               ? "a context"
-                               : text_size(oom->facts.requested_bytes).text,
-                           room, aftermath);
+                           what_was_asked(oom).text, room, aftermath);
 
     page_wrap(page, INK_PLAIN, 0, text);
     if (!oom->facts.stack)
@@ -213,6 +219,8 @@ static void put_holders(struct page *page, const struct ledger *ledger, const st
 {
     const struct catalog *catalog = &ledger->catalog;
 
+    if (oom && !oom->holdings.count && !DEVICE_IS_GPU(device->facts.id))
+        return; /* the host's memory is in no tensor: the host line says more */
     if (oom)
         table_sites(page, ledger, "Held at the failure", sites_of_holdings(catalog, &oom->holdings),
                     most);
@@ -269,7 +277,7 @@ static void put_devices(struct page *page, const struct member *member)
     const struct ledger *ledger = member->ledger;
     const struct device *first = main_device(member);
 
-    if (first)
+    if (first && (first->facts.allocations || DEVICE_IS_GPU(first->facts.id)))
         put_device(page, ledger, first, member_main_oom(member));
     VECTOR_EACH(device, &ledger->devices) {
         if (device != first && DEVICE_IS_GPU(device->facts.id)) {

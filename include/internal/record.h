@@ -29,7 +29,7 @@ enum record_kind {
     RECORD_DEVICE_MEMORY = 13, /* card: as the job itself read it */
     RECORD_IDENTITY = 14,      /* texts: NAME=value, see identity.h */
     RECORD_NOTICE = 15,        /* texts: a sentence for the report */
-    RECORD_EXCEPTION = 16,     /* texts: type and message of Python's uncaught exception */
+    RECORD_EXCEPTION = 16,     /* failure: size; texts: type and message of Python's uncaught one */
     RECORD_EXIT = 17,          /* exit */
     RECORD_EXEC = 18,          /* end: END_EXEC before the call, END_NOT_YET if it failed */
 
@@ -115,7 +115,7 @@ struct record {
         uint64_t words[RECORD_WORDS];
         struct {
             uint64_t others[RECORD_WORDS - 1], stack_key;
-        } keyed; /* ALLOC, RESERVE and FAILURE in the ring */
+        } keyed; /* ALLOC, RESERVE, FAILURE and EXCEPTION in the ring */
         struct {
             uint64_t address, size_bytes, total_bytes;
         } block;

@@ -8,6 +8,7 @@
 #include <dlfcn.h>
 
 #include "hooks/hook.h"
+#include "stacks/python.h"
 #include "stacks/unwinder.h"
 
 typedef void *(*dlsym_function)(void *handle, const char *name);
@@ -91,6 +92,10 @@ __attribute__((used)) dlsym_function dlsym_route(void *handle, const char *name)
      * handles, at moments when nothing may allocate. */
     if (handle != RTLD_DEFAULT && handle != RTLD_NEXT)
         unwinder_prepare();
+
+    /* No hook sees NumPy allocate, but its MemoryError can be seen at Python's exit. */
+    if (name && strcmp(name, "PyInit__multiarray_umath") == 0)
+        python_look_for_interpreter();
 
     /* Programs probe for CUDA this way. Our exports must not make it seem to be there. */
     if (hook && !real_get(&hook->next))

@@ -92,13 +92,6 @@ void memory_usage(void *address, int64_t change, size_t allocated, size_t reserv
         real(address, change, allocated, reserved, device);
 }
 
-static struct record refusal(uint16_t device, uint64_t size_bytes, struct card_memory card)
-{
-    return (struct record){RECORD_FAILURE, FLAG_FRAMEWORK, device,
-                           .failure = {ERROR_OUT_OF_MEMORY, MEMORY_DEVICE, size_bytes,
-                                       card.free_bytes, card.total_bytes}};
-}
-
 void out_of_memory(int64_t size, size_t allocated, size_t reserved, struct c10_device device)
 {
     __typeof__(&out_of_memory) real = real_get(&real_out_of_memory);
@@ -107,9 +100,10 @@ void out_of_memory(int64_t size, size_t allocated, size_t reserved, struct c10_d
     if (is_gpu(device) && events_begin(&saved_errno)) {
         /* PyTorch has just cleared the last error and asked the same, so asking is harmless. */
         uint16_t id = gpu_of(device);
+        struct card_memory card =
+            DEVICE_KIND(id) == DEVICE_HIP ? hip_card_memory() : cuda_card_memory(id);
         struct record record =
-            refusal(id, (uint64_t)size,
-                    DEVICE_KIND(id) == DEVICE_HIP ? hip_card_memory() : cuda_card_memory(id));
+            events_refusal(id, (uint64_t)size, card.free_bytes, card.total_bytes);
         cuda_describe(id);
         events_failure(&record, __builtin_return_address(0));
         guest_leave(saved_errno);
@@ -130,7 +124,7 @@ static void report_if_thrown(const struct cpu_request *request)
     int saved_errno;
 
     if (unlikely(!request->returned) && !guest_settings()->no_cpu && events_begin(&saved_errno)) {
-        struct record record = refusal(CPU, request->size, CARD_MEMORY_UNKNOWN);
+        struct record record = events_refusal(CPU, request->size, UNKNOWN, UNKNOWN);
         events_failure(&record, request->caller);
         guest_leave(saved_errno);
     }

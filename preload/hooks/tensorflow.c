@@ -70,10 +70,8 @@ static void report(uint16_t device, void *address, size_t size, bool is_needed, 
             caller);
     } else if (is_needed) {
         struct card_memory card = cuda_card_memory(device);
-        events_failure(&(struct record){RECORD_FAILURE, FLAG_FRAMEWORK, device,
-                                        .failure = {ERROR_OUT_OF_MEMORY, MEMORY_DEVICE, size,
-                                                    card.free_bytes, card.total_bytes}},
-                       caller);
+        struct record record = events_refusal(device, size, card.free_bytes, card.total_bytes);
+        events_failure(&record, caller);
     }
 }
 

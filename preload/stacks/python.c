@@ -15,11 +15,12 @@ enum interpreter_state {
     UNSUPPORTED
 };
 
-/* Written before `state` becomes READY, which publishes them. */
+/* Written before `state` leaves LOOKING, which publishes them. */
 static struct python_layout layout;
 static const char *(*this_thread_state)(void);
 static char *code_type;
 static void (*real_code_dealloc)(void *code);
+static char notice[160]; /* why it is UNSUPPORTED */
 static _Atomic int state;
 
 /* A freed code object's address is reused at once, so pointers name a stack only until one of the
@@ -71,10 +72,9 @@ static bool adopt_interpreter(const char *version)
     return true;
 }
 
-SLOW_PATH bool python_look_for_interpreter(void)
+static bool look_for_interpreter(void)
 {
     int expected = NOT_FOUND;
-    char notice[160];
 
     if (atomic_load(&state) >= READY)
         return false;
@@ -93,15 +93,24 @@ SLOW_PATH bool python_look_for_interpreter(void)
 
     const char *version = get_version();
     bool adopted = adopt_interpreter(version);
-    if (!adopted) {
+    if (!adopted)
         snprintf(notice, sizeof notice,
                  "Python %.*s is not a build whose frames can be read, so stacks have native "
                  "frames only. Use CPython 3.9 to 3.14.",
                  (int)strcspn(version, " "), version);
-        session_notice(notice);
-    }
     atomic_store(&state, adopted ? READY : UNSUPPORTED);
     return adopted;
+}
+
+SLOW_PATH bool python_look_for_interpreter(void)
+{
+    static _Atomic uint32_t told_in_generation;
+    bool found = look_for_interpreter();
+
+    if (atomic_load(&state) == UNSUPPORTED && *notice && session_recording() &&
+        atomic_exchange(&told_in_generation, guest_generation) != guest_generation)
+        session_notice(notice);
+    return found;
 }
 
 static const char *frame_code(const char *frame)
@@ -136,7 +145,7 @@ static bool define(struct stack_cache *cache, struct record *record, const void 
     return true;
 }
 
-static uint64_t define_stack(struct stack_cache *cache, const uint64_t *keys, size_t count,
+uint64_t python_define_stack(struct stack_cache *cache, const uint64_t *keys, size_t count,
                              uint8_t flags)
 {
     struct record record = {RECORD_DEFINE_PYTHON_STACK, flags,
@@ -144,11 +153,24 @@ static uint64_t define_stack(struct stack_cache *cache, const uint64_t *keys, si
     return count && define(cache, &record, keys, count * sizeof *keys) ? record.definition.key : 0;
 }
 
+uint64_t python_define_line(struct stack_cache *cache, const char *code, int line)
+{
+    struct record record = {RECORD_DEFINE_PYTHON_FRAME,
+                            .definition.line = line > 0 ? (uint64_t)line : 0};
+    char texts[1024 + NAME_BYTES];
+    size_t size = python_text_copy(&layout, python_pointer_at(code, layout.at.code_file), texts,
+                                   sizeof texts - NAME_BYTES);
+
+    size += python_text_copy(&layout, python_pointer_at(code, layout.at.code_name), texts + size,
+                             NAME_BYTES);
+    record.definition.key = hash_bytes(record.definition.line + 2, texts, size);
+    return define(cache, &record, texts, size) ? record.definition.key : 0;
+}
+
 /* Sets *key to 0 for a frame that tracebacks leave out. False if its definition was dropped. */
 static bool define_frame(struct stack_cache *cache, const char *frame, uint64_t *key)
 {
     const char *code = frame_code(frame);
-    char texts[1024 + NAME_BYTES];
 
     *key = 0;
     if ((layout.at.frame_owner && frame[layout.at.frame_owner] >= PYTHON_FIRST_SHIM_OWNER) ||
@@ -159,15 +181,8 @@ static bool define_frame(struct stack_cache *cache, const char *frame, uint64_t 
     int line = python_code_line(&layout, code, frame_offset(frame, code));
     if (line <= 0 && python_int_at(code, layout.at.code_first_line) == 0)
         return true; /* the shim around a specialised call of __init__ */
-    size_t size = python_text_copy(&layout, python_pointer_at(code, layout.at.code_file), texts,
-                                   sizeof texts - NAME_BYTES);
-    size += python_text_copy(&layout, python_pointer_at(code, layout.at.code_name), texts + size,
-                             NAME_BYTES);
-
-    struct record record = {RECORD_DEFINE_PYTHON_FRAME,
-                            .definition.line = line > 0 ? (uint64_t)line : 0};
-    *key = record.definition.key = hash_bytes(record.definition.line + 2, texts, size);
-    return define(cache, &record, texts, size);
+    *key = python_define_line(cache, code, line);
+    return *key != 0;
 }
 
 static SLOW_PATH uint64_t define_frames(struct stack_cache *cache, const char *frame)
@@ -180,7 +195,7 @@ static SLOW_PATH uint64_t define_frames(struct stack_cache *cache, const char *f
         count += cache->scratch[count] != 0;
         frame = python_pointer_at(frame, layout.at.frame_previous);
     }
-    return define_stack(cache, cache->scratch, count, frame ? FLAG_TRUNCATED : 0);
+    return python_define_stack(cache, cache->scratch, count, frame ? FLAG_TRUNCATED : 0);
 }
 
 static uint64_t key_of_frames(struct stack_cache *cache, const char *innermost)
@@ -226,5 +241,5 @@ uint64_t python_stack_join(struct stack_cache *cache, uint64_t inner, uint64_t o
         return inner | outer;
     cache->scratch[0] = inner;
     cache->scratch[1] = outer;
-    return define_stack(cache, cache->scratch, 2, 0);
+    return python_define_stack(cache, cache->scratch, 2, 0);
 }

@@ -2,53 +2,30 @@
 
 #include "attach/session.h"
 #include "loader/objects.h"
+#include "stacks/python_api.h"
+#include "stacks/python_exception.h"
 
 #define METHOD_WITHOUT_ARGUMENTS 4
-#define MOST_CHAINED_EXCEPTIONS 8
 
-struct method_definition {
-    const char *name;
-    void *(*function)(void *self, void *arguments);
-    int flags;
-    const char *doc;
-};
-
-/* All from the stable ABI. Only the first may be called without the GIL. */
-#define PYTHON_CALLS(X)                                                              \
-    X(int, Py_AddPendingCall, (int (*)(void *), void *))                             \
-    X(void *, PyImport_ImportModule, (const char *))                                 \
-    X(void *, PyCFunction_NewEx, (const struct method_definition *, void *, void *)) \
-    X(void *, PyObject_CallMethod, (void *, const char *, const char *, ...))        \
-    X(void *, PySys_GetObject, (const char *))                                       \
-    X(void *, PyException_GetContext, (void *))                                      \
-    X(void *, PyObject_Str, (void *))                                                \
-    X(const char *, PyUnicode_AsUTF8AndSize, (void *, ssize_t *))                    \
-    X(int, PyObject_IsInstance, (void *, void *))                                    \
-    X(void *, PyBool_FromLong, (long))                                               \
-    X(void, PyErr_Clear, (void))                                                     \
-    X(void, Py_IncRef, (void *))                                                     \
-    X(void, Py_DecRef, (void *))
-
-#define AS_POINTER(type, name, parameters) type(*name) parameters; /* NOLINT(*-parentheses) */
-static struct {
-    PYTHON_CALLS(AS_POINTER)
-    int (*is_finalizing)(void);
-    void **base_exception;
-} python;
-
-static const struct python_layout *layout;
+struct python_api python;
 
 /* Both sequentially consistent: a walker sees `finalizer`, or the finalizer sees the walker. */
 static _Atomic int walkers;
 static struct guest_thread *_Atomic finalizer;
 
+/* The finalizing thread may still run other atexit callbacks, and they may allocate. */
+static bool may_walk(void)
+{
+    const struct guest_thread *thread = atomic_load(&finalizer);
+    return !thread || thread == &guest;
+}
+
 bool python_walk_begin(void)
 {
+    if (unlikely(!may_walk())) /* or busy threads would keep the count from ever reaching 0 */
+        return false;
     atomic_fetch_add(&walkers, 1);
-    const struct guest_thread *thread = atomic_load(&finalizer);
-
-    /* The finalizing thread may still run other atexit callbacks, and they may allocate. */
-    if (likely(!thread || thread == &guest) && likely(!python.is_finalizing()))
+    if (likely(may_walk()) && likely(!python.is_finalizing()))
         return true;
     python_walk_end();
     return false;
@@ -64,56 +41,6 @@ void python_exit_after_fork_in_child(void)
     atomic_store(&walkers, 0);
 }
 
-static const char *type_name(const void *object)
-{
-    return python_pointer_at(python_pointer_at(object, layout->object_type), layout->type_name);
-}
-
-static bool is_about_memory(const char *type, const char *message)
-{
-    static const char *const signs[] = {"out of memory", "ALLOC_FAILED", "can't allocate memory",
-                                        "cudaErrorMemoryAllocation", "RESOURCE_EXHAUSTED"};
-
-    for (size_t i = 0; i < sizeof signs / sizeof *signs; i++)
-        if (strcasestr(message, signs[i]))
-            return true;
-    return strstr(type, "MemoryError") || strstr(type, "ResourceExhausted");
-}
-
-/* Other messages may hold anything, so only one about memory is kept. */
-static bool report_if_about_memory(void *exception)
-{
-    void *text = python.PyObject_Str(exception);
-    const char *message = text ? python.PyUnicode_AsUTF8AndSize(text, NULL) : NULL;
-    bool found = is_about_memory(type_name(exception), message ? message : "");
-
-    if (found)
-        session_emit_texts(&(struct record){.kind = RECORD_EXCEPTION, .flags = FLAG_OUT_OF_MEMORY},
-                           type_name(exception), message ? message : "");
-    python.PyErr_Clear();
-    python.Py_DecRef(text);
-    return found;
-}
-
-static void report_uncaught_exception(void)
-{
-    void *uncaught = python.PySys_GetObject("last_value"), *exception = uncaught;
-    bool found = false;
-
-    if (!uncaught || python.PyObject_IsInstance(uncaught, *python.base_exception) != 1)
-        return;
-    python.Py_IncRef(exception);
-    for (int depth = 0; exception && !found && depth < MOST_CHAINED_EXCEPTIONS; depth++) {
-        found = report_if_about_memory(exception);
-        void *context = python.PyException_GetContext(exception);
-        python.Py_DecRef(exception);
-        exception = context;
-    }
-    python.Py_DecRef(exception);
-    if (!found)
-        session_emit_texts(&(struct record){.kind = RECORD_EXCEPTION}, type_name(uncaught), "");
-}
-
 static void *at_python_exit(void *self, void *arguments)
 {
     uint64_t deadline_ns = clock_now_ns() + 5 * SECOND_NS;
@@ -122,8 +49,7 @@ static void *at_python_exit(void *self, void *arguments)
     atomic_store(&finalizer, &guest);
     while (atomic_load(&walkers) > 0 && clock_now_ns() < deadline_ns)
         clock_sleep_ns(50 * MICROSECOND_NS);
-    if (session_recording())
-        report_uncaught_exception();
+    python_report_uncaught_exception();
     python.PyErr_Clear();
     return python.PyBool_FromLong(0);
 }
@@ -150,16 +76,17 @@ static void *find(const char *name)
     return objects_find(&(struct wanted){.name = name});
 }
 
-bool python_exit_watch(const struct python_layout *known_layout)
+bool python_exit_watch(const struct python_layout *layout)
 {
     int missing = 0;
 
 #define AS_LOOKUP(type, name, parameters) missing += !(python.name = find(#name));
     PYTHON_CALLS(AS_LOOKUP)
-    python.is_finalizing = find(known_layout->minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing");
+    python.is_finalizing = find(layout->minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing");
     python.base_exception = (void **)find("PyExc_BaseException");
-    layout = known_layout;
-    if (missing || !python.is_finalizing || !python.base_exception)
+    python.memory_error = (void **)find("PyExc_MemoryError");
+    python.layout = layout;
+    if (missing || !python.is_finalizing || !python.base_exception || !python.memory_error)
         return false;
     python.Py_AddPendingCall(register_callback, NULL);
     return true;

@@ -1,5 +1,5 @@
 /* python_exit.h: the interpreter's end. Finalization frees the states of daemon threads while they
- * run, so an atexit callback stops their walks first. It also reports the uncaught exception. */
+ * run, so an atexit callback stops their walks first.  */
 #pragma once
 
 #include "stacks/python_layout.h"

@@ -214,3 +214,10 @@ uint64_t stack_capture_python(void)
     struct stack_cache *cache = cache_get();
     return cache ? python_stack_join(cache, python_stack_key(cache), guest.activity.caller_key) : 0;
 }
+
+uint64_t stack_of_python_frames(uint64_t python_key)
+{
+    struct record record = {RECORD_DEFINE_STACK,
+                            .definition = {hash_mix(0, python_key), .python_key = python_key}};
+    return python_key && session_emit(&record, NO_PAYLOAD) ? record.definition.key : 0;
+}

@@ -10,3 +10,6 @@ uint64_t stack_capture(const void *caller);
 
 /* The key of the Python frames alone, with those of the backward() call that we work for. */
 uint64_t stack_capture_python(void);
+
+/* The key of a stack that has these Python frames and no others, or 0. */
+uint64_t stack_of_python_frames(uint64_t python_key);

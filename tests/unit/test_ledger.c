@@ -256,7 +256,7 @@ static uint64_t outcome_of(bool allocates_after, bool raises_oom, uint64_t exit_
     if (allocates_after)
         allocate(&ledger, 0, 512, 1);
     if (raises_oom)
-        apply(&ledger, (struct record){RECORD_EXCEPTION, FLAG_OUT_OF_MEMORY});
+        apply(&ledger, (struct record){RECORD_EXCEPTION, FLAG_OUT_OF_MEMORY | FLAG_FRAMEWORK});
     apply(&ledger, (struct record){RECORD_EXIT, .exit = {exit_code, 0}});
     return ledger.failures.ooms.items[0].facts.outcome;
 }

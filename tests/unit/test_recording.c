@@ -100,6 +100,17 @@ TEST(replaying_everything_equals_checkpoint_plus_tail_equals_the_live_ledger)
     }
 }
 
+TEST(a_replay_steps_over_a_missing_segment)
+{
+    AUTO_FOLDER *folder = temporary_folder();
+    AUTO_FREE char *second = alloc_printf("%s/000002.gmp", folder);
+    AUTO_LEDGER live;
+
+    record_randomly(&live, folder, 0, 40000, 500, 400 << 10);
+    assert_int_equal(unlink(second), 0);
+    assert_true(assert_reads_as(folder, READ_EVERY_EVENT, &live) > 1);
+}
+
 TEST(the_size_cap_drops_old_events_but_nothing_from_the_ledger)
 {
     AUTO_FOLDER *folder = temporary_folder();
@@ -198,6 +209,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(replaying_everything_equals_checkpoint_plus_tail_equals_the_live_ledger),
+        cmocka_unit_test(a_replay_steps_over_a_missing_segment),
         cmocka_unit_test(the_size_cap_drops_old_events_but_nothing_from_the_ledger),
         cmocka_unit_test(a_file_cut_or_changed_anywhere_is_true_up_to_the_damage_and_says_so),
         cmocka_unit_test(a_mangled_checkpoint_is_refused_or_safe_to_report_on),

@@ -1,0 +1,41 @@
+/* python_api.h: the interpreter's functions that we call, found at run time by python_exit_watch().
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "stacks/python_layout.h"
+
+struct method_definition {
+    const char *name;
+    void *(*function)(void *self, void *arguments);
+    int flags;
+    const char *doc;
+};
+
+/* All from the stable ABI. Only the first may be called without the GIL. */
+#define PYTHON_CALLS(X)                                                              \
+    X(int, Py_AddPendingCall, (int (*)(void *), void *))                             \
+    X(void *, PyImport_ImportModule, (const char *))                                 \
+    X(void *, PyCFunction_NewEx, (const struct method_definition *, void *, void *)) \
+    X(void *, PyObject_CallMethod, (void *, const char *, const char *, ...))        \
+    X(void *, PyObject_GetAttrString, (void *, const char *))                        \
+    X(void *, PySys_GetObject, (const char *))                                       \
+    X(void *, PyException_GetContext, (void *))                                      \
+    X(void *, PyObject_Str, (void *))                                                \
+    X(const char *, PyUnicode_AsUTF8AndSize, (void *, ssize_t *))                    \
+    X(unsigned long long, PyLong_AsUnsignedLongLong, (void *))                       \
+    X(int, PyObject_IsInstance, (void *, void *))                                    \
+    X(void *, PyBool_FromLong, (long))                                               \
+    X(void, PyErr_Clear, (void))                                                     \
+    X(void, Py_IncRef, (void *))                                                     \
+    X(void, Py_DecRef, (void *))
+
+#define AS_PYTHON_POINTER(type, name, parameters) type(*name) parameters;
+
+extern struct python_api {
+    PYTHON_CALLS(AS_PYTHON_POINTER)
+    int (*is_finalizing)(void);
+    void **base_exception, **memory_error;
+    const struct python_layout *layout;
+} python;

@@ -1,0 +1,121 @@
+#include "stacks/python_exception.h"
+
+#include "events.h"
+#include "stacks/python.h"
+#include "stacks/python_api.h"
+
+#define MOST_CHAINED_EXCEPTIONS 8
+
+static void release(void **object)
+{
+    python.Py_DecRef(*object);
+}
+
+#define OWNED __attribute__((cleanup(release))) void
+
+/* A new reference, or NULL. */
+static void *attribute(void *object, const char *name)
+{
+    void *value = object ? python.PyObject_GetAttrString(object, name) : NULL;
+
+    python.PyErr_Clear();
+    return value;
+}
+
+/* UNKNOWN if it is missing or not a number. */
+static uint64_t number_attribute(void *object, const char *name)
+{
+    OWNED *value = attribute(object, name);
+    uint64_t number = value ? python.PyLong_AsUnsignedLongLong(value) : UNKNOWN;
+
+    python.PyErr_Clear();
+    return number;
+}
+
+static const char *type_name(const void *object)
+{
+    return python_pointer_at(python_pointer_at(object, python.layout->object_type),
+                             python.layout->type_name);
+}
+
+static bool is_about_memory(const char *type, const char *message)
+{
+    static const char *const signs[] = {"out of memory", "ALLOC_FAILED", "can't allocate memory",
+                                        "cudaErrorMemoryAllocation", "RESOURCE_EXHAUSTED"};
+
+    for (size_t i = 0; i < sizeof signs / sizeof *signs; i++)
+        if (strcasestr(message, signs[i]))
+            return true;
+    return strstr(type, "MemoryError") || strstr(type, "ResourceExhausted");
+}
+
+/* The key of the Python stack that raised it, or 0. A traceback runs from the outside in. */
+static uint64_t traceback_key(struct stack_cache *cache, void *exception)
+{
+    uint64_t *const end = cache->scratch + MAX_PYTHON_FRAMES, *first = end;
+    void *entry = attribute(exception, "__traceback__");
+
+    while (entry && first > cache->scratch) {
+        OWNED *frame = attribute(entry, "tb_frame"), *code = attribute(frame, "f_code");
+        uint64_t line = number_attribute(entry, "tb_lineno");
+        OWNED *done = entry;
+
+        if (code)
+            *--first = python_define_line(cache, code, line <= INT32_MAX ? (int)line : 0);
+        entry = attribute(done, "tb_next");
+    }
+    python.Py_DecRef(entry);
+    return python_define_stack(cache, first, (size_t)(end - first), entry ? FLAG_TRUNCATED : 0);
+}
+
+/* Other messages may hold anything, so only one about memory is kept. */
+static bool report_if_about_memory(void *exception)
+{
+    OWNED *text = python.PyObject_Str(exception);
+    const char *message = (text ? python.PyUnicode_AsUTF8AndSize(text, NULL) : NULL) ?: "";
+    const char *type = type_name(exception);
+    struct record record = {.kind = RECORD_EXCEPTION, .flags = FLAG_OUT_OF_MEMORY};
+    int saved_errno;
+
+    python.PyErr_Clear();
+    if (!is_about_memory(type, message))
+        return false;
+    /* CuPy's OutOfMemoryError is a MemoryError too, and RMM raises one that says CUDA. */
+    bool is_host = python.PyObject_IsInstance(exception, *python.memory_error) == 1
+                       ? !strstr(type, "OutOfMemory") && !strstr(message, "CUDA")
+                       : strstr(message, "can't allocate memory") != NULL;
+    record.device = is_host ? DEVICE_ID(DEVICE_CPU, 0) : 0;
+    record.failure.size_bytes = number_attribute(exception, "_total_size"); /* NumPy's */
+    /* A launcher raises its workers' errors again, with their tracebacks as the message. */
+    if (!strstr(message, "Traceback") && !(is_host && guest_settings()->no_cpu))
+        record.flags |= FLAG_FRAMEWORK;
+
+    if (events_begin(&saved_errno)) { /* a NumPy script attaches only now */
+        struct stack_cache *cache = cache_get();
+        record.keyed.stack_key =
+            cache ? stack_of_python_frames(traceback_key(cache, exception)) : 0;
+        session_emit_texts(&record, type, message);
+        guest_leave(saved_errno);
+    }
+    return true;
+}
+
+void python_report_uncaught_exception(void)
+{
+    void *uncaught = python.PySys_GetObject("last_value"), *exception = uncaught;
+    bool found = false;
+
+    if (!uncaught ||
+        python.PyObject_IsInstance(uncaught, session_recording() ? *python.base_exception
+                                                                 : *python.memory_error) != 1)
+        return;
+    python.Py_IncRef(exception);
+    for (int depth = 0; exception && !found && depth < MOST_CHAINED_EXCEPTIONS; depth++) {
+        OWNED *done = exception;
+        found = report_if_about_memory(done);
+        exception = python.PyException_GetContext(done);
+    }
+    python.Py_DecRef(exception);
+    if (!found)
+        session_emit_texts(&(struct record){.kind = RECORD_EXCEPTION}, type_name(uncaught), "");
+}
