@@ -287,11 +287,12 @@ static int compare_keys(const void *a, const void *b)
 /* Virtual and stream-ordered memory outlive their context. */
 static void apply_context_end(struct ledger *ledger, const struct record *record)
 {
-    uint64_t context = record->reservation.owner_handle;
+    uint64_t context = record->context.handle;
     VECTOR_OF(uint64_t) keys = {0};
 
     MAP_EACH(struct reservation, reservation, &ledger->reservations.live)
         if (reservation->memory != MEMORY_VIRTUAL && reservation->memory != MEMORY_STREAM_ORDERED &&
+            reservation->time_ns <= record->context.began_ns &&
             (context ? reservation->owner_handle == context
                      : reservation->device == record->device))
             *VECTOR_ADD(&keys) = reservation->key;

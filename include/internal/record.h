@@ -22,7 +22,7 @@ enum record_kind {
     RECORD_MAP = 6,            /* mapping */
     RECORD_UNMAP = 7,          /* mapping: every mapping inside address and size */
     RECORD_RETAIN = 8,      /* mapping: one more reference, called handle, to what address maps */
-    RECORD_CONTEXT_END = 9, /* reservation: owner_handle is the context */
+    RECORD_CONTEXT_END = 9, /* context */
     RECORD_POOL = 10,       /* reservation: the pool owner_handle now takes size_bytes */
     RECORD_FAILURE = 11,    /* failure */
     RECORD_DEVICE = 12,     /* card: total_bytes; texts: UUID or PCI address, name */
@@ -126,6 +126,11 @@ struct record {
         struct {
             uint64_t address, size_bytes, handle;
         } mapping;
+        struct {
+            /* Sent after the call, when its handle may be in use again: it ends only older memory.
+             */
+            uint64_t handle, began_ns;
+        } context;
         struct {
             uint32_t error, memory;
             uint64_t size_bytes, free_bytes, total_bytes;

@@ -78,7 +78,7 @@ void evaluate_function(void *engine, void *const *shared_task, void *node, void 
                        void *queue)
 {
     __typeof__(&evaluate_function) real = real_get(&real_evaluate_function);
-    __attribute__((cleanup(guest_resume))) struct activity outer = guest.activity;
+    __attribute__((cleanup(guest_resume), unused)) struct activity outer = guest.activity;
     const struct task *task = find_task(*shared_task);
 
     if (task)

@@ -211,7 +211,7 @@ int cuda_acquired_on_stream(const struct call *call, struct acquisition acquisit
     bool handles_are_good = !acquisition.error || acquisition.error == ERROR_OUT_OF_MEMORY;
     if (!handles_are_good || !is_capturing(stream)) {
         /* A failure leaves no pointer to ask about, and the free bytes must be that card's. */
-        __attribute__((cleanup(leave_context))) bool entered =
+        __attribute__((cleanup(leave_context), unused)) bool entered =
             acquisition.error == ERROR_OUT_OF_MEMORY && enter_context_of(stream);
 
         acquisition.device = device_of_memory(&acquisition);
@@ -225,18 +225,36 @@ int cuda_acquired_on_stream(const struct call *call, struct acquisition acquisit
     return acquisition.error;
 }
 
+/* For when the driver has shut down already, and won't say. A context maps this device. */
+static bool maps_unified_memory(void)
+{
+    FILE *maps = fopen("/proc/self/maps", "re");
+    char line[256];
+    bool found = false;
+
+    while (maps && !found && fgets(line, sizeof line, maps))
+        found = strstr(line, "/dev/nvidia-uvm");
+    if (maps)
+        fclose(maps);
+    return found;
+}
+
+static bool has_a_context(void)
+{
+    __auto_type get_state = REAL_FUNCTION(cuDevicePrimaryCtxGetState, LIBCUDA);
+    CUresult result = get_state ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+    unsigned flags;
+    int active = 0;
+
+    for (CUdevice device = 0; result == CUDA_SUCCESS && !active; device++)
+        result = get_state(device, &flags, &active);
+    return result == CUDA_SUCCESS || (result == CUDA_ERROR_DEINITIALIZED && maps_unified_memory());
+}
+
 /* The collector learns the same from NVML, but a process that we never saw has started none. */
 __attribute__((destructor)) static void warn_if_missed(void)
 {
-    if (events_saw_a_device() || session_was_refused() || !objects_has_library(LIBCUDA))
-        return;
-
-    __auto_type get_state = REAL_FUNCTION(cuDevicePrimaryCtxGetState, LIBCUDA);
-    unsigned flags;
-    int active = 0;
-    for (CUdevice device = 0; get_state && !active; device++)
-        if (get_state(device, &flags, &active) != CUDA_SUCCESS)
-            return;
-    if (active)
+    if (!events_saw_a_device() && !session_was_refused() && objects_has_library(LIBCUDA) &&
+        has_a_context())
         guest_say("%s", MISSED_GPU_WARNING);
 }

@@ -323,10 +323,11 @@ static CUresult HOOK_BODY(cuCtxCreate_v4, CUcontext *out, struct CUctxCreatePara
 static CUresult HOOK_BODY(cuDevicePrimaryCtxRelease_v2, CUdevice device)
 {
     CUcontext context = session_recording() ? cuda_primary_context(device) : NULL;
+    uint64_t began_ns = clock_now_ns();
     CUresult result = real(device);
 
     if (context && result == CUDA_SUCCESS && !cuda_primary_context(device))
-        gpu_context_ended(0, (uintptr_t)context);
+        gpu_context_ended(0, (uintptr_t)context, began_ns);
     return result;
 }
 
@@ -338,10 +339,11 @@ static CUresult HOOK_BODY(cuDevicePrimaryCtxRelease, CUdevice device)
 static CUresult HOOK_BODY(cuDevicePrimaryCtxReset_v2, CUdevice device)
 {
     CUcontext context = session_recording() ? cuda_primary_context(device) : NULL;
+    uint64_t began_ns = clock_now_ns();
     CUresult result = real(device);
 
     if (gpu_claim_report(call) && context && result == CUDA_SUCCESS)
-        gpu_context_ended(0, (uintptr_t)context);
+        gpu_context_ended(0, (uintptr_t)context, began_ns);
     return result;
 }
 
@@ -352,10 +354,11 @@ static CUresult HOOK_BODY(cuDevicePrimaryCtxReset, CUdevice device)
 
 static CUresult HOOK_BODY(cuCtxDestroy_v2, CUcontext context)
 {
+    uint64_t began_ns = clock_now_ns();
     CUresult result = real(context);
 
     if (context && result == CUDA_SUCCESS)
-        gpu_context_ended(0, (uintptr_t)context);
+        gpu_context_ended(0, (uintptr_t)context, began_ns);
     return result;
 }
 

@@ -10,7 +10,7 @@
  * plain definitions in the newest version. */
 #define AS_OLDER_EXPORT(name, major, version, parameters, arguments)                             \
     static struct real name##_next##major = {.wanted = {#name, version, LIBCUDART}};             \
-    EXPORTED HOOK_ENTRY(cudaError_t, name, older##major##_##name, real_get(&name##_next##major), \
+    EXPORTED HOOK_ENTRY(cudaError_t, name, older##major##_##name, HOOK_NEXT(name##_next##major), \
                         version, parameters, arguments) __asm__(".symver older" #major "_" #name \
                                                                 "," #name "@" version);
 
@@ -26,7 +26,7 @@ struct hook *const cuda_runtime_hooks[] = {CUDA_RUNTIME_HOOKS(AS_HOOK_POINTER) N
 /* Asks the caller's own runtime for a number. Only the fallback pays for the look-up. */
 static int ask_runtime(const struct call *call, const char *question)
 {
-    struct real real = {.wanted = {question, call->version, LIBCUDART}};
+    struct real real = {.wanted = {question, call->version, LIBCUDART, guest.outer_caller}};
     cudaError_t (*ask)(int *) = real_get(&real);
     int answer;
 
@@ -140,10 +140,11 @@ static cudaError_t HOOK_BODY(cudaDeviceReset)
 {
     int device = session_recording() ? ask_runtime(call, "cudaGetDevice") : 0;
     CUcontext context = session_recording() ? cuda_primary_context(device) : NULL;
+    uint64_t began_ns = clock_now_ns();
     cudaError_t result = real();
 
     if (gpu_claim_report(call) && result == cudaSuccess)
-        gpu_context_ended(DEVICE_ID(DEVICE_CUDA, device), (uintptr_t)context);
+        gpu_context_ended(DEVICE_ID(DEVICE_CUDA, device), (uintptr_t)context, began_ns);
     return result;
 }
 

@@ -13,11 +13,16 @@ static bool is_set(const char *variable)
 
 static uint8_t framework_flags(void)
 {
-    if (guest.activity.in_tensorflow)
-        return FLAG_FOR_CACHE;
-    return is_set("PYTORCH_NO_CUDA_MEMORY_CACHING") || is_set("PYTORCH_NO_HIP_MEMORY_CACHING")
-               ? FLAG_CACHING_OFF
-               : 0;
+    /* Read at the first reservation, as scripts set these from Python; and only then, as getenv can
+     * crash beside another thread's setenv. */
+    static _Atomic int caching_flag = -1;
+
+    if (atomic_load(&caching_flag) < 0)
+        atomic_store(&caching_flag, is_set("PYTORCH_NO_CUDA_MEMORY_CACHING") ||
+                                            is_set("PYTORCH_NO_HIP_MEMORY_CACHING")
+                                        ? FLAG_CACHING_OFF
+                                        : 0);
+    return guest.activity.in_tensorflow ? FLAG_FOR_CACHE : (uint8_t)atomic_load(&caching_flag);
 }
 
 void gpu_report(const struct acquisition *acquisition, struct card_memory card)
@@ -115,10 +120,10 @@ int gpu_pool_destroyed(int error, uint64_t pool)
     return error;
 }
 
-void gpu_context_ended(uint16_t device, uint64_t context)
+void gpu_context_ended(uint16_t device, uint64_t context, uint64_t began_ns)
 {
-    events_plain(&(struct record){RECORD_CONTEXT_END, .device = device,
-                                  .reservation.owner_handle = context});
+    events_plain(
+        &(struct record){RECORD_CONTEXT_END, .device = device, .context = {context, began_ns}});
 }
 
 uint64_t gpu_reading_begin(void)

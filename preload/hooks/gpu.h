@@ -61,8 +61,9 @@ int gpu_mapped(const struct call *call, int error, enum record_kind kind, uint64
 /* After a real call, if it succeeded. Passes the result through. */
 int gpu_pool_destroyed(int error, uint64_t pool);
 
-/* The context's memory is gone. With no context, that of every context on the device. */
-void gpu_context_ended(uint16_t device, uint64_t context);
+/* What the context held at `began_ns` is gone. With no context, that of every context on the
+ * device. */
+void gpu_context_ended(uint16_t device, uint64_t context, uint64_t began_ns);
 
 /* Asking the driver for its free bytes can be slow, so it gets a small share of the time.
  * Begin returns 0 when it is too soon to ask again. */

@@ -307,10 +307,11 @@ static hipError_t HOOK_BODY(hipMemUnmap, void *address, size_t size)
 static hipError_t HOOK_BODY(hipDeviceReset)
 {
     uint16_t device = current_device().device;
+    uint64_t began_ns = clock_now_ns();
     hipError_t result = real();
 
     if (result == hipSuccess)
-        gpu_context_ended(device, device);
+        gpu_context_ended(device, device, began_ns);
     return result;
 }
 

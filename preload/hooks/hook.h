@@ -57,6 +57,8 @@ void *hook_wrap(struct hook *hook, void *function);
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and parameter lists */
 #define HOOK_THEN(...) , ##__VA_ARGS__
 
+#define HOOK_NEXT(real) real_get_for(&(real), __builtin_return_address(0))
+
 /* Heads a hook's body: `real` is the function to forward to. */
 #define HOOK_BODY(name, ...) \
     on_##name(name##_function real, __attribute__((unused)) const struct call *call, ##__VA_ARGS__)
@@ -88,7 +90,7 @@ void *hook_wrap(struct hook *hook, void *function);
     static struct hook hook_##name = {                                                           \
         .next.wanted = {#name, default_version, library},                                        \
         .wrappers = {name##_wrapper0, name##_wrapper1, name##_wrapper2, name##_wrapper3}};       \
-    EXPORTED HOOK_ENTRY(type, name, name, real_get(&hook_##name.next), default_version,          \
+    EXPORTED HOOK_ENTRY(type, name, name, HOOK_NEXT(hook_##name.next), default_version,          \
                         parameters, arguments)
 /* NOLINTEND(bugprone-macro-parentheses) */
 

@@ -27,9 +27,14 @@
     X(dlclose,              "libdl.so",      "dlclose")                       \
     X(exit,                 "libc.so",       "_exit")                         \
     X(pipe2,                "libc.so",       "pipe2")                         \
+    X(quick_exit,           "libc.so",       "quick_exit")                    \
+    X(fexecve,              "libc.so",       "fexecve")                       \
+    X(execvpe,              "libc.so",       "execvpe")                       \
     X(execv,                "libc.so",       "execv")                         \
     X(execve,               "libc.so",       "execve")                        \
     X(execvp,               "libc.so",       "execvp")
+
+/* "_Exit", "execl", "execle" and "execlp" are exported too, and end in the hooks above. */
 
 /* X(name, since, parameters, arguments): also handed out through dlsym and cuGetProcAddress.
  * `since` is the CUDA version from which cuGetProcAddress answers with this variant. */

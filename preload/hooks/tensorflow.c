@@ -79,7 +79,7 @@ void *bfc_allocate(void *allocator, size_t alignment, size_t size,
                    const struct allocation_attributes *attributes)
 {
     __typeof__(&bfc_allocate) real = real_get(&real_bfc_allocate);
-    __attribute__((cleanup(guest_resume))) struct activity outer = guest.activity;
+    __attribute__((cleanup(guest_resume), unused)) struct activity outer = guest.activity;
     int saved_errno;
 
     enter_allocator();

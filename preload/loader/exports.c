@@ -103,13 +103,31 @@ static uint32_t search_all(const struct tables *tables, const char *name, const 
     return 0;
 }
 
-void *exports_find(const struct object *object, const char *name, const char *version)
+void *exports_find(const struct object *object, const struct wanted *wanted)
 {
     struct tables tables = read_tables(object);
 
     if (!tables.symbols || !tables.strings)
         return NULL;
-    uint32_t index = tables.gnu_hash ? search_gnu_hash(&tables, name, version)
-                                     : search_all(&tables, name, version);
-    return index ? (void *)(object->bias + tables.symbols[index].st_value) : NULL;
+    uint32_t index = tables.gnu_hash ? search_gnu_hash(&tables, wanted->name, wanted->version)
+                                     : search_all(&tables, wanted->name, wanted->version);
+    const ElfW(Sym) *symbol = &tables.symbols[index];
+
+    /* What we want from a named library is a function; some loaders give variables the same names.
+     */
+    if (!index || (wanted->library && ELF64_ST_TYPE(symbol->st_info) == STT_OBJECT))
+        return NULL;
+    return (void *)(object->bias + symbol->st_value);
+}
+
+bool exports_needs(const struct object *object, const char *path)
+{
+    const char *strings = read_tables(object).strings, *slash = strrchr(path, '/');
+
+    for (const ElfW(Dyn) *entry = object->dynamic; strings && entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == DT_NEEDED &&
+            (strcmp(strings + entry->d_un.d_val, path) == 0 ||
+             (slash && strcmp(strings + entry->d_un.d_val, slash + 1) == 0)))
+            return true;
+    return false;
 }

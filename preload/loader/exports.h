@@ -4,4 +4,7 @@
 #include "loader/objects.h"
 
 /* As the loader would: an unversioned definition satisfies any version. NULL if there is none. */
-void *exports_find(const struct object *object, const char *name, const char *version);
+void *exports_find(const struct object *object, const struct wanted *wanted);
+
+/* Whether the object names the library at `path` among those that it needs. */
+bool exports_needs(const struct object *object, const char *path);

@@ -104,11 +104,13 @@ enum match {
     MATCH_NONE,
     MATCH_ANY_OBJECT,
     MATCH_LIBRARY,
+    MATCH_CALLERS_OWN,
     MATCH_NEXT_IN_SCOPE
 };
 
 struct search {
     const struct wanted *wanted;
+    struct object caller;
     unsigned index;
     bool past_us;
     enum match match;
@@ -124,13 +126,16 @@ static bool search_object(const struct object *object, void *context)
                                                                      : MATCH_ANY_OBJECT;
 
     search->past_us |= object->is_ours;
+    if (search->past_us && match < MATCH_CALLERS_OWN && search->caller.dynamic &&
+        (object->dynamic == search->caller.dynamic || exports_needs(&search->caller, object->path)))
+        match = MATCH_CALLERS_OWN;
     if (object->is_ours || match <= search->match)
         return false;
     /* A library preloaded ahead of us has had its turn: calling it again would loop. */
     if (!search->past_us && search->wanted->library && match == MATCH_ANY_OBJECT)
         return false;
 
-    void *address = exports_find(object, search->wanted->name, search->wanted->version);
+    void *address = exports_find(object, search->wanted);
     if (address) {
         search->address = address;
         search->match = match;
@@ -138,9 +143,28 @@ static bool search_object(const struct object *object, void *context)
     return search->match == MATCH_NEXT_IN_SCOPE;
 }
 
+static bool find_around(const struct object *object, void *context)
+{
+    struct object *found = context; /* its bias holds the address until it is found */
+    bool is_around = found->bias >= object->start && found->bias < object->end;
+
+    if (is_around)
+        *found = *object;
+    return is_around;
+}
+
+struct object objects_around(const void *address)
+{
+    struct object object = {.bias = (uintptr_t)address};
+
+    if (address)
+        objects_each(find_around, &object);
+    return object;
+}
+
 void *objects_find(const struct wanted *wanted)
 {
-    struct search search = {.wanted = wanted};
+    struct search search = {wanted, objects_around(wanted->caller)};
 
     objects_note_startup();
     objects_each(search_object, &search);
@@ -203,8 +227,10 @@ struct object_counts objects_counts(void)
     static _Atomic uint64_t calls;
     struct object_counts counts = {0};
 
-    if (!gate_loader_is_safe()) /* no way to tell, so every call must look like a change */
-        return (struct object_counts){++calls, ++calls};
+    if (!gate_loader_is_safe()) { /* no way to tell, so every call must look like a change */
+        counts.loads = counts.unloads = ++calls;
+        return counts;
+    }
     gate_enter();
     dl_iterate_phdr(read_counts, &counts);
     gate_leave();

@@ -23,11 +23,16 @@ struct wanted {
     const char *name;
     const char *version; /* or NULL for the default */
     const char *library; /* how the file that should have it begins, or NULL */
+    const void *caller;  /* an address in the object that wants it, or NULL */
 };
 
 /* The definition that a caller would have reached without us, or NULL. In order: what was preloaded
- * or linked after us, the named library, any other object. */
+ * or linked after us, the caller itself or a library that it needs, the named library, any other
+ * object. */
 void *objects_find(const struct wanted *wanted);
+
+/* The object around `address`. If there is none, its start and end are 0. */
+struct object objects_around(const void *address);
 
 bool objects_has_library(const char *library);
 bool objects_is_ours(const void *address);

@@ -7,7 +7,8 @@
 struct real {
     struct wanted wanted;
     void *_Atomic address;
-    _Atomic uint32_t generation; /* its release publishes `address` */
+    _Atomic uint32_t generation;            /* its release publishes `address` */
+    const struct binding *_Atomic bindings; /* for real_get_for() */
 };
 
 #define REAL(symbol, file)                              \
@@ -25,6 +26,10 @@ static inline void *real_get(struct real *real)
         return atomic_load_explicit(&real->address, memory_order_relaxed);
     return real_find(real);
 }
+
+/* The same for one caller. Wheels bundle renamed copies of a runtime, and each has its own last
+ * error. */
+void *real_get_for(struct real *real, const void *caller);
 
 /* The function `name` from the library `file`, typed as its header declares it, or NULL. */
 #define REAL_FUNCTION(name, file)                               \

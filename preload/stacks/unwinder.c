@@ -60,7 +60,9 @@ static bool bind_library(void *handle)
     int missing = 0;
 
 #define AS_TEXT(name) #name
-#define AS_LOOKUP(name) missing += !(lib.name = dlsym_unhooked(handle, AS_TEXT(name)));
+#define AS_LOOKUP(name)                               \
+    lib.name = dlsym_unhooked(handle, AS_TEXT(name)); \
+    missing += !atomic_load(&lib.name);
     UNWIND_CALLS(AS_LOOKUP)
     if (missing)
         return false;

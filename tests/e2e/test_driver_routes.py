@@ -1,5 +1,7 @@
 """How calls reach the hooks: look-ups, several runtimes, other interposers, and past them."""
 
+import sys
+
 import pytest
 from harness import GIB, MIB, device_of, line_of, wait_until
 from programs.driver_support import compile_library, lines_of, stand_in_driver, started, write_c
@@ -139,6 +141,25 @@ def test_a_runtime_with_no_driver_is_recorded_by_the_runtimes_hooks(profiler):
     (oom,) = process["ooms"]
     assert (oom["device"], oom["requested_bytes"], oom["outcome"]) == ("cuda:1", 2 * GIB, "caught")
     assert oom["site"]["line"] == line_of(source, "2048 * MIB")
+
+
+def test_two_copies_of_one_runtime_each_serve_their_own_callers(profiler):
+    source = "int work(void) { void *got; OK(cudaMalloc(&got, MIB)); return (size_t)got >> 30; }"
+    plugin = write_c(profiler, "plugin.c", source)
+    plugins = [
+        compile_library(
+            profiler,
+            plugin,
+            f"lib{copy}.so",
+            *mock_runtime(profiler, 12, f"libcudart-{copy}.so.12"),
+        )
+        for copy in "ab"
+    ]
+    script = "import ctypes, sys; print(*[ctypes.CDLL(path).work() for path in sys.argv[1:]])"
+    run = profiler.run(sys.executable, "-c", script, *plugins, simulate=None)
+
+    first, second = run.stdout.split()
+    assert first == second  # each copy's first address
 
 
 def test_three_private_runtimes_in_renamed_files_each_serve_their_own_callers(profiler):

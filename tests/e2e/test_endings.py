@@ -7,7 +7,7 @@ import textwrap
 
 import pytest
 from harness import MIB, device_of, line_of
-from programs.driver_support import write_python
+from programs.driver_support import write_c, write_python
 
 SCRIPT = """
     import numpy as np
@@ -131,3 +131,22 @@ def test_a_recording_that_is_missing_makes_the_report_incomplete(profiler):
     report = profiler.report(run.folder)
     assert not report["complete"]
     assert device_of(report["processes"][0])["live_bytes"] == MIB
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        'execl("/bin/sh", "sh", "-c", "exit 7", NULL)',
+        'execlp("sh", "sh", "-c", "exit 7", NULL)',
+        'execle("/bin/sh", "sh", "-c", "exit $N", NULL, (char *[]){"N=7", NULL})',
+        'execvpe("sh", (char *[]){"sh", "-c", "exit $N", NULL}, (char *[]){"N=7", NULL})',
+        'execl("/missing", "missing", NULL), quick_exit(7)',
+    ],
+)
+def test_no_way_of_leaving_is_taken_for_a_kill(profiler, call):
+    source = f"int main(void) {{ void *got; OK(cudaMalloc(&got, MIB)); {call}; }}"
+    run = profiler.run(profiler.compile(write_c(profiler, "job.c", source)), status=7, bare=True)
+
+    ending = run.process()["exit"]
+    assert (ending["abrupt"], ending["exec"]) == (False, "quick_exit" not in call)
+    assert run.dumps() == []

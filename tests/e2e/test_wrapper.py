@@ -65,6 +65,16 @@ def test_terminated_wrapper_ends_the_job_and_still_reports(profiler):
     assert "3.00 MiB" in run.stderr
 
 
+def test_continuing_the_wrapper_alone_continues_a_stopped_job(profiler):
+    with LiveJob(profiler, "weights=3", "wait") as job:
+        group = subprocess.check_output(["pgrep", "-g", str(job.process.pid)]).split()
+        assert len(group) == 3  # the wrapper, its witness and the job
+        for pid in group:
+            stop(int(pid))
+        job.process.send_signal(signal.SIGCONT)
+        job.finish()
+
+
 def test_killed_wrapper_takes_the_job_with_it(profiler):
     with LiveJob(profiler, *LISTING) as job:
         collector = job.collector_pid()

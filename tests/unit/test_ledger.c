@@ -139,8 +139,10 @@ TEST(a_contexts_end_spares_virtual_and_stream_ordered_memory)
     reserve(&ledger, 0, MEMORY_DEVICE, 2048, 4, 6);
     reserve(&ledger, 0, MEMORY_VIRTUAL, 1, 8, 5);
     reserve(&ledger, 0, MEMORY_STREAM_ORDERED, 4096, 16, 5);
-    apply(&ledger, (struct record){RECORD_CONTEXT_END, .reservation.owner_handle = 5});
-    assert_int_equal(allocated(&ledger), 4 + 8 + 16);
+    uint64_t began_ns = ledger.process.now_ns;
+    reserve(&ledger, 0, MEMORY_DEVICE, 8192, 32, 5); /* in a new context with the same handle */
+    apply(&ledger, (struct record){RECORD_CONTEXT_END, .context = {5, began_ns}});
+    assert_int_equal(allocated(&ledger), 4 + 8 + 16 + 32);
 }
 
 TEST(a_failed_release_is_taken_back_but_revives_no_earlier_one)

@@ -119,12 +119,23 @@ int child_create(struct child *child, char **command, void (*prepare)(void))
     _exit(cannot_run(command[0], errno));
 }
 
-static bool went_to_the_group(const struct child *child, int signal)
+static bool witness_got(const struct child *child, int signal)
 {
     char byte = (char)signal;
 
     return send(child->witness_fd, &byte, 1, MSG_NOSIGNAL) == 1 &&
-           read(child->witness_fd, &byte, 1) == 1 && byte && getpgid(child->pid) == getpgrp();
+           read(child->witness_fd, &byte, 1) == 1 && byte;
+}
+
+static bool went_to_the_group(const struct child *child, int signal)
+{
+    siginfo_t stopped = {0};
+
+    /* The group was stopped and only we were continued. A stopped witness would never answer. */
+    waitid(P_PID, (id_t)child->witness_pid, &stopped, WSTOPPED | WNOHANG | WNOWAIT);
+    if (stopped.si_pid && kill(child->witness_pid, SIGCONT) == 0)
+        witness_got(child, SIGCONT);
+    return witness_got(child, signal) && getpgid(child->pid) == getpgrp();
 }
 
 static bool has_ended(const struct child *child)

@@ -214,7 +214,7 @@ static void print_summary(const char *folder)
 {
     struct page page = page_for_stream(stderr);
     struct job job = {0};
-    AUTO_FREE char *error = job_load(&job, folder, READ_FROM_LAST_CHECKPOINT);
+    free(job_load(&job, folder, READ_FROM_LAST_CHECKPOINT)); /* on an error it stays empty */
 
     struct job ours = job_select(&job, is_of_this_run, NULL);
     setvbuf(stderr, NULL, _IOFBF, 1 << 16); /* one write, so that ranks' summaries don't mingle */
