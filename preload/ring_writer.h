@@ -53,5 +53,11 @@ static inline bool ring_push(struct ring *ring, const struct record *record, str
     return true;
 }
 
+static inline bool ring_has_mail(struct ring *ring)
+{
+    return atomic_load_explicit(&ring->mail_written, memory_order_relaxed) !=
+           atomic_load_explicit(&ring->mail_read, memory_order_relaxed);
+}
+
 /* Takes the collector's unread lines. Returns how many bytes went to `out`. */
 size_t ring_take_mail(struct ring *ring, char out[RING_MAILBOX_BYTES]);

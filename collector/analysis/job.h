@@ -1,22 +1,24 @@
 /* job.h: the processes that one report is about, from any hosts, live or recorded. */
 #pragma once
 
-#include "ledger/ledger.h"
+#include "recording/reader.h"
 #include "util/files.h"
 
 struct member {
     struct ledger *ledger;
-    char *run_folder; /* where its dumps are, or NULL */
-    char *own_dump;   /* the dump that it was read from, or NULL */
-    char *damage;     /* why its recording stops early, or NULL */
-    bool is_earlier;  /* its run was over before another began in the same folder */
-    bool is_running;  /* its collector says so, and has written all that it has */
+    struct replay *replay; /* that filled it, or NULL in the collector */
+    char *run_folder;      /* where its dumps are, or NULL */
+    char *own_dump;        /* the dump that it was read from, or NULL */
+    char *damage;          /* why its recording stops early, or NULL */
+    bool is_earlier;       /* its run was over before another began in the same folder */
+    bool is_running;       /* its collector says so, and has written all that it has */
 };
 
 struct job {
     VECTOR_OF(struct member) members;
     name_list problems;      /* recordings that could not be read at all */
     const struct job *whole; /* what it was selected from, or NULL */
+    uint64_t capacity_bytes; /* of a card to judge it against, or 0 */
 };
 
 /* The members for which `keep` is true, borrowed from `job`. The caller frees only `members`. */

@@ -7,6 +7,7 @@
 
 static void member_free(struct member *member)
 {
+    replay_free(member->replay);
     ledger_free(member->ledger);
     free(member->ledger);
     free(member->run_folder);
@@ -47,11 +48,39 @@ static struct member *find_twin(const struct job *job, const struct ledger *ledg
     return NULL;
 }
 
+static void catch_up(struct member *member)
+{
+    replay_finish(member->replay);
+    free(member->damage);
+    member->damage =
+        replay_problem(member->replay) ? alloc_printf("%s", replay_problem(member->replay)) : NULL;
+}
+
+/* False if the job does not have this recording yet. */
+static bool continue_recording(struct job *job, const name_list *segments)
+{
+    AUTO_FREE char *folder = ancestor(segments->items[0], 1);
+
+    VECTOR_EACH(member, &job->members) {
+        AUTO_FREE char *known = ancestor(replay_segments(member->replay)->items[0], 1);
+        if (strcmp(known, folder) == 0) {
+            replay_extend(member->replay, segments);
+            catch_up(member);
+            return true;
+        }
+    }
+    return false;
+}
+
 static void add_recording(struct job *job, const name_list *segments, enum read_mode mode)
 {
+    if (continue_recording(job, segments))
+        return;
     struct member member = {.ledger = alloc_zeroed(1, sizeof *member.ledger)};
 
-    if (recording_read(segments, mode, member.ledger, &member.damage) == READ_FAILED) {
+    member.replay = replay_open(segments, mode, member.ledger);
+    catch_up(&member);
+    if (replay_status(member.replay) == READ_FAILED) {
         *VECTOR_ADD(&job->problems) = alloc_printf("%s", member.damage);
         member_free(&member);
         return;
@@ -122,18 +151,21 @@ static bool is_rerun_of(const struct ledger *later, const struct ledger *ledger)
 
 /* Each host has a run id of its own, so runs are told apart by time: one is earlier if all of it
  * was over when its host's newest process began. */
-static void mark_earlier_runs(struct member *first, struct member *end)
+static void mark_earlier_runs(struct job *job, const char *folder)
 {
-    for (struct member *member = first; member < end; member++) {
+    VECTOR_EACH(member, &job->members) {
         const struct ledger *ledger = member->ledger;
         uint64_t over_ns = 0, newest_ns = 0;
 
-        for (const struct member *peer = first; peer < end; peer++) {
+        if (strcmp(member->run_folder, folder) != 0)
+            continue;
+        VECTOR_EACH(peer, &job->members) {
             const struct ledger *other = peer->ledger;
             uint64_t last_ns =
                 peer->is_running ? UINT64_MAX : ledger_wall_ns(other, other->process.now_ns);
 
-            if (!same_text(ledger, ledger->process.host, other, other->process.host))
+            if (strcmp(peer->run_folder, folder) != 0 ||
+                !same_text(ledger, ledger->process.host, other, other->process.host))
                 continue;
             if (strcmp(ledger_label(ledger, "run"), ledger_label(other, "run")) == 0)
                 over_ns = last_ns > over_ns ? last_ns : over_ns;
@@ -144,25 +176,32 @@ static void mark_earlier_runs(struct member *first, struct member *end)
     }
 }
 
+static void mark_running(struct member *member, const cJSON *status)
+{
+    const struct process *process = &member->ledger->process;
+    const cJSON *pid;
+
+    member->is_running = false;
+    cJSON_ArrayForEach(pid, cJSON_GetObjectItemCaseSensitive(status, "running"))
+        member->is_running |=
+            pid->valuedouble == (double)process->pid && !process->end_reason &&
+            strcmp(json_get_text(status, "host"), ledger_text(member->ledger, process->host)) == 0;
+    if (member->is_running) { /* a chunk may be half written */
+        free(member->damage);
+        member->damage = NULL;
+    }
+}
+
 static bool add_run(struct job *job, const char *folder, enum read_mode mode)
 {
     cJSON *status = ask_collector(folder, "status");
-    const cJSON *running = cJSON_GetObjectItemCaseSensitive(status, "running"), *pid;
-    const char *host = json_get_text(status, "host");
-    size_t first = job->members.count;
     bool found = add_each_subfolder(job, folder, "/" RECORDINGS_FOLDER, status != NULL, mode) ||
                  add_each_subfolder(job, folder, "/" DUMPS_FOLDER, status != NULL, mode);
 
-    for (struct member *member = job->members.items + first;
-         found && member < job->members.items + job->members.count; member++) {
-        const struct process *process = &member->ledger->process;
-        cJSON_ArrayForEach(pid, running)
-            member->is_running |= pid->valuedouble == (double)process->pid &&
-                                  !process->end_reason &&
-                                  strcmp(host, ledger_text(member->ledger, process->host)) == 0;
-    }
-    if (found)
-        mark_earlier_runs(job->members.items + first, job->members.items + job->members.count);
+    VECTOR_EACH(member, &job->members)
+        if (strcmp(member->run_folder, folder) == 0)
+            mark_running(member, status);
+    mark_earlier_runs(job, folder);
     cJSON_Delete(status);
     return found;
 }
@@ -206,6 +245,12 @@ char *job_load(struct job *job, const char *path, enum read_mode mode)
         return alloc_printf("%s", job->problems.items[problems_before]);
     job_sort(job);
     return NULL;
+}
+
+void job_refresh(struct job *job, const char *path)
+{
+    name_list_free(&job->problems);
+    free(job_load(job, path, READ_FROM_LAST_CHECKPOINT));
 }
 
 char *job_find_newest(void)

@@ -8,6 +8,10 @@
  * Returns NULL, or an error with its remedy, which the caller frees. */
 char *job_load(struct job *job, const char *path, enum read_mode mode);
 
+/* Follows a live run: applies what has been written at `path` since it was loaded, and adds new
+ * processes. Members move, but their ledgers stay where they are and keep their observers. */
+void job_refresh(struct job *job, const char *path);
+
 /* The run folder here that was written last, or NULL. The caller frees it. */
 char *job_find_newest(void);
 

@@ -16,9 +16,8 @@ const struct device *ranks_home_device(const struct ledger *ledger)
     return home;
 }
 
-/* Indices differ between processes, under CUDA_VISIBLE_DEVICES. */
-static bool is_same_card(const struct ledger *ledger, const struct device *device,
-                         const struct ledger *other, const struct device *other_device)
+bool ranks_is_same_card(const struct ledger *ledger, const struct device *device,
+                        const struct ledger *other, const struct device *other_device)
 {
     if (strcmp(ledger_text(ledger, ledger->process.host), ledger_text(other, other->process.host)))
         return false;
@@ -42,7 +41,7 @@ const struct member *ranks_trespassed_on(const struct job *job, const struct mem
         uint64_t other_rank = ledger_rank(other->ledger);
 
         if (!home || other->is_earlier != member->is_earlier || other_rank == UNKNOWN ||
-            other_rank == rank || !is_same_card(ledger, device, other->ledger, home))
+            other_rank == rank || !ranks_is_same_card(ledger, device, other->ledger, home))
             continue;
         if (other->ledger->process.parent_pid == ledger->process.parent_pid)
             return other; /* the same launcher's */

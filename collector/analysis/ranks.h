@@ -10,3 +10,7 @@ const struct device *ranks_home_device(const struct ledger *ledger);
 /* If `device` is not this rank's own but another rank's, on the same host: that rank. Else NULL. */
 const struct member *ranks_trespassed_on(const struct job *job, const struct member *member,
                                          const struct device *device);
+
+/* Indices differ between processes, under CUDA_VISIBLE_DEVICES. */
+bool ranks_is_same_card(const struct ledger *ledger, const struct device *device,
+                        const struct ledger *other, const struct device *other_device);

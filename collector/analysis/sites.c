@@ -27,12 +27,6 @@ static int compare_sites(const void *a, const void *b)
     return COMPARE(right->share.bytes, left->share.bytes) ?: COMPARE(left->stack, right->stack);
 }
 
-static void add_share(struct share *sum, struct share share)
-{
-    sum->bytes += share.bytes;
-    sum->count += share.count;
-}
-
 /* Merges the run of holdings that starts at `first`, and returns its end. */
 static const struct keyed_holding *merge_site(struct site *site, const struct keyed_holding *first,
                                               const struct keyed_holding *end)
@@ -45,8 +39,8 @@ static const struct keyed_holding *merge_site(struct site *site, const struct ke
         struct op_share *op = VECTOR_ADD(&site->ops);
 
         for (op->op = at->op; at < end && at->site_key == first->site_key && at->op == op->op; at++)
-            add_share(&op->share, at->holding.share);
-        add_share(&site->share, op->share);
+            share_add(&op->share, at->holding.share);
+        share_add(&site->share, op->share);
         if (op->share.bytes > most_bytes) {
             most_bytes = op->share.bytes;
             site->stack = heaviest->holding.stack;
@@ -65,7 +59,7 @@ struct site_list sites_of_holdings(const struct catalog *catalog, const holding_
         *VECTOR_ADD(&keyed) =
             (struct keyed_holding){catalog_site_key(catalog, holding->stack),
                                    catalog_stack(catalog, holding->stack)->op, *holding};
-        add_share(&list.total, holding->share);
+        share_add(&list.total, holding->share);
     }
     VECTOR_SORT(&keyed, compare_holdings);
     for (const struct keyed_holding *at = keyed.items; at && at < keyed.items + keyed.count;)
@@ -99,6 +93,18 @@ struct site_list sites_of_owner(const struct catalog *catalog, const struct devi
     VECTOR_FREE(&all);
     VECTOR_FREE(&owned);
     return list;
+}
+
+struct share sites_share_of(const struct catalog *catalog, const holding_list *holdings,
+                            uint64_t stack)
+{
+    uint64_t key = catalog_site_key(catalog, stack);
+    struct share share = {0};
+
+    VECTOR_EACH(holding, holdings)
+        if (catalog_site_key(catalog, holding->stack) == key)
+            share_add(&share, holding->share);
+    return share;
 }
 
 void sites_free(struct site_list *list)

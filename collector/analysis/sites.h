@@ -29,4 +29,8 @@ struct site_list sites_of_tally(const struct catalog *catalog, const struct tall
 struct site_list sites_of_owner(const struct catalog *catalog, const struct device *device,
                                 uint64_t owner);
 
+/* What the line of `stack` holds, over all of its stacks. */
+struct share sites_share_of(const struct catalog *catalog, const holding_list *holdings,
+                            uint64_t stack);
+
 void sites_free(struct site_list *list);

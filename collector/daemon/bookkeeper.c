@@ -7,6 +7,7 @@
 #include "daemon/queue.h"
 #include "daemon/ring_reader.h"
 #include "internal/identity.h"
+#include "internal/options.h"
 #include "sampling/procfs.h"
 #include "sampling/sampler.h"
 
@@ -133,7 +134,9 @@ static void name_host(char *host, size_t size)
 
 void *bookkeeper_run(void *folder)
 {
-    struct collector collector = {.folder = folder};
+    struct collector collector = {
+        .folder = folder,
+        .thresholds = {option_value(OPTION_WARNING), option_value(OPTION_CRITICAL)}};
 
     name_host(collector.host, sizeof collector.host);
     for (bool stopping = false; !stopping; flush_those_due(&collector)) {

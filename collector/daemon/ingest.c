@@ -1,5 +1,6 @@
 #include "daemon/ingest.h"
 
+#include "daemon/alerts.h"
 #include "daemon/dumper.h"
 #include "daemon/observe.h"
 #include "daemon/ring_reader.h"
@@ -19,6 +20,10 @@ static void remember(struct tracked *tracked, const struct record *record,
         .device = (uint16_t)device->facts.id,
         .kind = record->kind,
     };
+    if (device->growth.leaks.count && device->steps.state.allocations == 1)
+        alerts_check_leaks(tracked, device);
+    if (record->kind > RECORD_FREE)
+        alerts_check_usage(tracked, device);
 }
 
 static void ingest_block(struct tracked *tracked, const struct record *record)
@@ -103,7 +108,7 @@ static bool settle_held_failure(struct tracked *tracked, const struct record *re
     struct record *held = &tracked->held_failure;
     bool is_request = record->kind == RECORD_RESERVE || record->kind == RECORD_FAILURE;
 
-    if (record->kind == RECORD_POOL || record->kind >= RECORD_DEFINE_MODULE ||
+    if (record->kind == RECORD_POOL || record->kind >= RECORD_STREAM ||
         record->kind == RECORD_DEVICE_MEMORY || DEVICE_KIND(record->device) == DEVICE_CPU)
         return false;
     bool is_second_try =
@@ -167,6 +172,7 @@ static bool ingest(struct tracked *tracked, struct record record, struct payload
         return true;
     case RECORD_DEVICE ... RECORD_NOTICE:
     case RECORD_EXEC:
+    case RECORD_STREAM ... RECORD_STEP:
         tracked_record(tracked, record, payload);
         if (record.kind == RECORD_IDENTITY)
             sampler_follow(tracked->pid, ledger_label(&tracked->ledger, "run"), true);

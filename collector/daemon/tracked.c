@@ -94,6 +94,8 @@ struct tracked *tracked_begin(struct collector *collector, int pid, uint64_t tim
     tracked->translator = (struct translator){&tracked->ledger, &tracked->ledger.catalog,
                                               &collector->symbols, record_definition, tracked};
     ledger_init(&tracked->ledger);
+    tracked->ledger.observer =
+        (struct observer){.region_ended = results_keep, .context = &tracked->results};
     recorder_init(&tracked->recorder, make_recording_folder(collector, pid),
                   option_value(OPTION_MAX_SIZE));
     record_process(tracked, time_ns);
@@ -131,6 +133,8 @@ void tracked_free(struct tracked *tracked)
     recorder_free(&tracked->recorder);
     map_free(&tracked->failed_stacks);
     map_free(&tracked->card_hashes);
+    map_free(&tracked->alert_states);
+    results_free(&tracked->results);
     VECTOR_FREE(&tracked->history.events);
     VECTOR_EACH(dump, &tracked->dumps.kept)
         free(dump->name);

@@ -2,6 +2,7 @@
  * For the bookkeeper only. */
 #pragma once
 
+#include "daemon/results.h"
 #include "daemon/translator.h"
 #include "dumps/history.h"
 #include "internal/ring.h"
@@ -11,6 +12,7 @@
 struct collector {
     char *folder;
     char host[256];
+    uint64_t thresholds[2]; /* percent */
     struct symbols symbols;
     VECTOR_OF(struct tracked *) processes;
 };
@@ -43,10 +45,12 @@ struct tracked {
     struct recorder recorder;
     uint64_t flushed_ns, job_time_ns;
     bool told_of_disk;
-    struct map failed_stacks, card_hashes;
+    struct map failed_stacks, card_hashes, alert_states;
+    unsigned alerts_printed;
     struct record held_failure; /* see ingest.c; its kind is 0 if there is none */
     struct history history;
     struct dump_state dumps;
+    struct results results;
 };
 
 /* Adds it to the collector. `time_ns` is when it was first seen. */

@@ -36,12 +36,13 @@ static uint32_t string_id(struct translator *translator, const char *text)
     return catalog_find(translator->catalog, copy);
 }
 
-static uint32_t source_id(struct translator *translator, const char *file, uint64_t line)
+static uint32_t from_source(struct translator *translator, const char *file, uint64_t line,
+                            char *(*read)(const char *path, uint64_t line))
 {
     AUTO_FREE char *path =
         *file == '/' ? alloc_printf("%s", file)
                      : alloc_printf("%s/%s", ledger_label(translator->ledger, "cwd"), file);
-    AUTO_FREE char *source = blame_source_line(path, line);
+    AUTO_FREE char *source = read(path, line);
 
     return string_id(translator, source);
 }
@@ -59,7 +60,9 @@ static uint32_t frame_id(struct translator *translator, struct record record, co
     if (id)
         return id;
     if (*file && (record.frame.origin == ORIGIN_USER || !record.frame.module))
-        record.frame.source = source_id(translator, file, record.frame.line);
+        record.frame.source = from_source(translator, file, record.frame.line, blame_source_line);
+    if (!record.frame.module && strcmp(function, "forward") == 0)
+        record.frame.scope = from_source(translator, file, record.frame.line, blame_source_class);
     id = (uint32_t)translator->catalog->frames.count;
     map_put(&translator->known, key, id);
     translator->emit(translator->context, &record, NO_PAYLOAD);
@@ -181,8 +184,9 @@ static uint32_t stack_id(struct translator *translator, struct record record, co
         return id;
     blame_stack(translator->catalog, frames->items, frames->count, given_op,
                 record.flags & FLAG_FOR_CACHE, &blame);
-    record.flags =
-        (record.flags & FLAG_TRUNCATED) | (blame.in_pytorch_allocator ? FLAG_FOR_CACHE : 0);
+    bool is_backward = *given_op && !(record.flags & FLAG_FOR_CACHE);
+    record.flags = (record.flags & FLAG_TRUNCATED) | (is_backward ? FLAG_BACKWARD : 0) |
+                   (blame.in_pytorch_allocator ? FLAG_FOR_CACHE : 0);
     record.stack_of.site = blame.site;
     record.stack_of.op = string_id(translator, blame.op);
     record.stack_of.owner = string_id(translator, blame.owner);

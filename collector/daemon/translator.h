@@ -13,6 +13,8 @@ struct module {
     struct symbol_file *file;  /* NULL for our own library, whose frames are left out */
 };
 
+typedef void record_visitor(void *context, const struct record *record, struct payload payload);
+
 struct translator {
     const struct ledger *ledger;
     const struct catalog *catalog; /* the ledger's */

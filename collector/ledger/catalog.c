@@ -1,6 +1,7 @@
 #include "ledger/catalog.h"
 
 #include "internal/hash.h"
+#include "ledger/traits.h"
 
 #define MOST_TEXT_BYTES (UINT32_C(1) << 30)
 
@@ -59,6 +60,7 @@ static void add_stack(struct catalog *catalog, const struct record *record, stru
         .flags = record->flags,
     };
     VECTOR_APPEND(&catalog->frame_ids, payload.data, count);
+    traits_read(catalog, &catalog->stacks.items[catalog->stacks.count - 1]);
 }
 
 void catalog_apply(struct catalog *catalog, const struct record *record, struct payload payload)
@@ -70,7 +72,7 @@ void catalog_apply(struct catalog *catalog, const struct record *record, struct 
     else
         *VECTOR_ADD(&catalog->frames) = (struct frame){
             record->frame.file,   record->frame.function, record->frame.source, record->frame.line,
-            record->frame.module, record->frame.offset,   record->frame.origin,
+            record->frame.module, record->frame.offset,   record->frame.origin, record->frame.scope,
         };
 }
 

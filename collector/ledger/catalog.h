@@ -22,6 +22,7 @@ struct frame {
     uint64_t line;                   /* 0 if unknown */
     uint64_t module, offset;         /* a native frame's file and place in it; 0 for Python */
     uint64_t origin;
+    uint64_t scope; /* string: the class of a method called forward */
 };
 
 struct stack {
@@ -30,6 +31,13 @@ struct stack {
     uint64_t site;      /* the frame that reports name */
     uint64_t op, owner; /* strings */
     uint64_t flags;     /* FLAG_TRUNCATED; FLAG_FOR_CACHE if inside PyTorch's GPU allocator */
+
+    /* From its frames; see traits.h. */
+    uint64_t anchor, phase, traits, module;
+
+    /* From its blocks' lives; see steps.h. */
+    uint64_t judged, survived; /* ends of its phase seen; whether a block outlived one */
+    uint64_t was_freed, steps_seen, last_step;
 };
 
 struct catalog {

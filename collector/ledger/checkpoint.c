@@ -126,6 +126,12 @@ static void pass_card(struct archive *archive, struct card *card)
     PASS_VECTOR(archive, &card->neighbours);
 }
 
+static void pass_line(struct archive *archive, struct line_growth *line)
+{
+    PASS_STRUCT(archive, &line->facts);
+    PASS_VECTOR(archive, &line->floors);
+}
+
 static void pass_device(struct archive *archive, struct device *device)
 {
     PASS_STRUCT(archive, &device->facts);
@@ -137,6 +143,11 @@ static void pass_device(struct archive *archive, struct device *device)
     pass_map(archive, &device->blocks, sizeof(struct block));
     pass_card(archive, &device->now);
     pass_card(archive, &device->fullest);
+    PASS_STRUCT(archive, &device->steps.state);
+    pass_map(archive, &device->steps.visits, sizeof(struct map_pair));
+    PASS_EACH(archive, &device->growth.lines, line, pass_line(archive, line));
+    pass_map(archive, &device->growth.indices, sizeof(struct map_pair));
+    PASS_VECTOR(archive, &device->growth.leaks);
 }
 
 static void pass_oom(struct archive *archive, struct oom *oom)
@@ -144,6 +155,11 @@ static void pass_oom(struct archive *archive, struct oom *oom)
     PASS_STRUCT(archive, &oom->facts);
     pass_card(archive, &oom->card);
     PASS_VECTOR(archive, &oom->holdings);
+    PASS_VECTOR(archive, &oom->reserved);
+    PASS_VECTOR(archive, &oom->carried);
+    PASS_VECTOR(archive, &oom->segments.segments);
+    PASS_VECTOR(archive, &oom->segments.pins);
+    PASS_VECTOR(archive, &oom->leaks);
 }
 
 static void pass_reservations(struct archive *archive, struct reservations *reservations)
@@ -156,6 +172,18 @@ static void pass_reservations(struct archive *archive, struct reservations *rese
     PASS_STRUCT(archive, &reservations->last_serial);
 }
 
+static void pass_use(struct archive *archive, struct region_use *use)
+{
+    PASS_STRUCT(archive, &use->facts);
+    pass_map(archive, &use->rows, sizeof(struct region_row));
+}
+
+static void pass_region(struct archive *archive, struct region *region)
+{
+    PASS_STRUCT(archive, &region->facts);
+    PASS_EACH(archive, &region->uses, use, pass_use(archive, use));
+}
+
 static void pass_ledger(struct archive *archive, struct ledger *ledger)
 {
     PASS_STRUCT(archive, &ledger->process);
@@ -165,12 +193,15 @@ static void pass_ledger(struct archive *archive, struct ledger *ledger)
     PASS_EACH(archive, &ledger->catalog.frame_ids, id, pass_frame_id(archive, id));
     PASS_VECTOR(archive, &ledger->labels);
     PASS_VECTOR(archive, &ledger->notices);
+    PASS_VECTOR(archive, &ledger->alerts);
     PASS_EACH(archive, &ledger->devices, device, pass_device(archive, device));
     pass_reservations(archive, &ledger->reservations);
     PASS_EACH(archive, &ledger->failures.ooms, oom, pass_oom(archive, oom));
     PASS_VECTOR(archive, &ledger->failures.calls);
     PASS_STRUCT(archive, &ledger->failures.counts);
     pass_timeline(archive, &ledger->host_timeline);
+    PASS_EACH(archive, &ledger->regions.open, region, pass_region(archive, region));
+    PASS_VECTOR(archive, &ledger->regions.totals);
 }
 
 void checkpoint_save(const struct ledger *ledger, byte_vector *out)

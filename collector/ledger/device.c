@@ -1,5 +1,7 @@
 #include "ledger/device.h"
 
+#include "ledger/ledger.h"
+
 void device_init(struct device *device, uint64_t id)
 {
     *device = (struct device){.facts.id = id};
@@ -21,6 +23,8 @@ void device_free(struct device *device)
     VECTOR_FREE(&device->reserved.rows);
     VECTOR_FREE(&device->timeline.points);
     map_free(&device->blocks);
+    map_free(&device->steps.visits);
+    growth_free(&device->growth);
     card_free(&device->now);
     card_free(&device->fullest);
 }
@@ -42,16 +46,60 @@ static struct owner *owner_named(struct card *card, uint64_t name)
     return owner;
 }
 
-void device_change(struct device *device, const struct catalog *catalog, uint64_t stack,
-                   struct share allocated, struct share reserved, uint64_t time_ns)
+static void take_stock(struct device *device)
 {
+    device->steps.state.reserved_bytes = device->reserved.total.bytes;
+    growth_list(&device->growth, &device->steps, &device->growth.leaks);
+}
+
+void device_begin_step(struct device *device, uint64_t number, uint64_t time_ns)
+{
+    if (!device->steps.state.is_explicit)
+        growth_restart(&device->growth);
+    device->steps.state.is_explicit = true;
+    steps_begin(&device->steps, number, time_ns);
+    take_stock(device);
+}
+
+static void follow_the_loop(struct device *device, struct catalog *catalog, uint64_t id,
+                            uint64_t time_ns)
+{
+    struct steps *steps = &device->steps;
+    struct stack *stack = &catalog->stacks.items[id];
+
+    if (steps_note(steps, catalog, &device->allocated, id,
+                   device->facts.allocations - device->facts.frees, time_ns))
+        take_stock(device);
+    stack->steps_seen += stack->last_step != steps->state.number + 1;
+    stack->last_step = steps->state.number + 1;
+}
+
+static void change_allocated(struct device *device, struct catalog *catalog, uint64_t stack,
+                             struct share change, uint64_t time_ns)
+{
+    if ((int64_t)change.bytes > 0)
+        follow_the_loop(device, catalog, stack, time_ns);
+    else
+        catalog->stacks.items[stack].was_freed = true;
+    tally_change(&device->allocated, stack, change, time_ns);
+    growth_note(&device->growth, catalog, &device->allocated, stack, change,
+                device->steps.state.number);
+    if (device->allocated.total.bytes > device->steps.state.peak_bytes)
+        device->steps.state.peak_bytes = device->allocated.total.bytes;
+}
+
+void device_change(struct ledger *ledger, struct device *device, struct change change)
+{
+    struct catalog *catalog = &ledger->catalog;
+    struct share allocated = change.allocated, reserved = change.reserved;
+    uint64_t stack = change.stack = change.stack < catalog->stacks.count ? change.stack : 0,
+             time_ns = change.time_ns;
     struct owner *owner = owner_named(&device->now, catalog_stack(catalog, stack)->owner);
     __auto_type now = &device->now.figures;
     __auto_type fullest = &device->fullest.figures;
 
-    stack = stack < catalog->stacks.count ? stack : 0;
     if (allocated.bytes) {
-        tally_change(&device->allocated, stack, allocated, time_ns);
+        change_allocated(device, catalog, stack, allocated, time_ns);
         owner->allocated_bytes += allocated.bytes;
     }
     if (reserved.bytes) {
@@ -72,35 +120,40 @@ void device_change(struct device *device, const struct catalog *catalog, uint64_
         (now->reserved_bytes == fullest->reserved_bytes &&
          now->allocated_bytes > fullest->allocated_bytes))
         card_copy(&device->fullest, &device->now);
+    if (ledger->regions.open.count)
+        regions_note(&ledger->regions, device, &change);
+    if (ledger->observer.changed)
+        ledger->observer.changed(ledger->observer.context, ledger, device, &change);
 }
 
-static void book_block(struct device *device, const struct catalog *catalog, uint64_t stack,
-                       struct share change, uint64_t time_ns)
+static void book_block(struct ledger *ledger, struct device *device, const struct block *block,
+                       struct share share, uint64_t time_ns)
 {
     /* No hook sees the host's allocator, so there a block is its own reservation. */
     bool is_host = DEVICE_KIND(device->facts.id) == DEVICE_CPU;
 
-    device->facts.framework_bytes += change.bytes;
-    device_change(device, catalog, stack, change, is_host ? change : (struct share){0}, time_ns);
+    device->facts.framework_bytes += share.bytes;
+    device_change(ledger, device,
+                  (struct change){block->stack, block->address, time_ns, share,
+                                  is_host ? share : (struct share){0}});
 }
 
-void device_apply_block(struct device *device, const struct catalog *catalog,
-                        const struct record *record)
+void device_apply_block(struct ledger *ledger, struct device *device, const struct record *record)
 {
     struct block *block = MAP_FIND(&device->blocks, struct block, record->block.address);
 
     /* An allocation at a live address means that its free was lost. */
     if (block) {
-        book_block(device, catalog, block->stack,
-                   share_negated((struct share){block->size_bytes, 1}), record->time_ns);
+        book_block(ledger, device, block, share_negated((struct share){block->size_bytes, 1}),
+                   record->time_ns);
         device->facts.frees++;
         MAP_REMOVE(&device->blocks, block);
     }
     if (record->kind == RECORD_ALLOC && record->block.address) {
-        *MAP_INSERT(&device->blocks, struct block, record->block.address) = (struct block){
-            record->block.address, record->block.size_bytes, record->stack, record->time_ns};
-        book_block(device, catalog, record->stack, (struct share){record->block.size_bytes, 1},
-                   record->time_ns);
+        block = MAP_INSERT(&device->blocks, struct block, record->block.address);
+        *block = (struct block){record->block.address, record->block.size_bytes, record->stack,
+                                record->time_ns};
+        book_block(ledger, device, block, (struct share){block->size_bytes, 1}, record->time_ns);
         device->facts.allocations++;
         device->facts.framework_allocations++;
     }

@@ -4,8 +4,10 @@
 #pragma once
 
 #include "ledger/catalog.h"
-#include "ledger/tally.h"
+#include "ledger/growth.h"
 #include "ledger/timeline.h"
+
+struct ledger;
 
 struct block {
     uint64_t address, size_bytes, stack, time_ns;
@@ -40,10 +42,14 @@ struct device {
         uint64_t segments;            /* reservations made for a framework's cache */
         uint64_t last_reservation_ns; /* when `reserved` last changed */
         uint64_t managed_bytes;
+        uint64_t allocations_at_retry; /* 1 + `allocations` at the last retry */
+        uint64_t failing_stream;       /* 1 + that of the request about to fail, or 0 */
     } facts;
     struct tally allocated, reserved;
     struct timeline timeline;
     struct map blocks;
+    struct steps steps;
+    struct growth growth;
     struct card now;
     struct card fullest; /* when most was reserved and, of those times, most allocated */
 };
@@ -51,13 +57,20 @@ struct device {
 void device_init(struct device *device, uint64_t id);
 void device_free(struct device *device);
 
-/* Books one stack's change in both layers at once, so that no false peak lies between them. */
-void device_change(struct device *device, const struct catalog *catalog, uint64_t stack,
-                   struct share allocated, struct share reserved, uint64_t time_ns);
+/* What one stack gains or gives up. Negative changes wrap around. */
+struct change {
+    uint64_t stack, address, time_ns; /* the address is 0 for a pool's idle bytes */
+    struct share allocated, reserved;
+};
+
+/* Books both layers at once, so that no false peak lies between them. */
+void device_change(struct ledger *ledger, struct device *device, struct change change);
 
 /* Applies RECORD_ALLOC or RECORD_FREE. */
-void device_apply_block(struct device *device, const struct catalog *catalog,
-                        const struct record *record);
+void device_apply_block(struct ledger *ledger, struct device *device, const struct record *record);
+
+/* The job says that its step `number` begins. From then on, only it says so. */
+void device_begin_step(struct device *device, uint64_t number, uint64_t time_ns);
 
 /* The card's state as the job read it, or as it was sampled. */
 void device_note_memory(struct device *device, uint64_t total_bytes, uint64_t free_bytes);

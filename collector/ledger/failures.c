@@ -5,12 +5,17 @@
 #include "ledger/ledger.h"
 
 #define MOST_OOM_SITES 256
+#define MANY_BLOCKS 10000
 #define MOST_FAILED_CALLS 64
 
 static void oom_free(struct oom *oom)
 {
     card_free(&oom->card);
     VECTOR_FREE(&oom->holdings);
+    VECTOR_FREE(&oom->reserved);
+    VECTOR_FREE(&oom->carried);
+    VECTOR_FREE(&oom->leaks);
+    segment_map_free(&oom->segments);
 }
 
 void failures_free(struct failures *failures)
@@ -64,6 +69,90 @@ static struct oom *entry_for(struct ledger *ledger, const struct record *record)
     return oom;
 }
 
+/* How many Python frames two stacks share, from the outside in. */
+static uint64_t shared_frames(const struct catalog *catalog, const struct stack *left,
+                              const struct stack *right)
+{
+    uint64_t depth = 0;
+
+    while (depth < left->python_count && depth < right->python_count &&
+           catalog_stack_frame(catalog, left, left->count - 1 - depth) ==
+               catalog_stack_frame(catalog, right, right->count - 1 - depth))
+        depth++;
+    return depth;
+}
+
+/* Whether a stack ran inside the call that failed before: the one that the catching frame made. In
+ * a loop that retries from one line, that is the call which both failures were in. */
+static bool is_of_attempt(const struct catalog *catalog, uint64_t id, const struct stack *before,
+                          const struct stack *now)
+{
+    const struct stack *stack = catalog_stack(catalog, id);
+    uint64_t catching_depth = shared_frames(catalog, before, now);
+
+    if (catching_depth < before->python_count && before->anchor != now->anchor)
+        return shared_frames(catalog, stack, before) > catching_depth &&
+               stack->python_count > catching_depth + 1;
+    return stack->anchor == before->anchor;
+}
+
+static int compare_holdings(const void *a, const void *b)
+{
+    return COMPARE(((const struct holding *)a)->stack, ((const struct holding *)b)->stack);
+}
+
+static holding_list carried_over(const struct ledger *ledger, const struct device *device,
+                                 const struct oom *previous, uint64_t stack)
+{
+    const struct catalog *catalog = &ledger->catalog;
+    holding_list carried = {0};
+    struct map sums = {0};
+
+    if (!previous || previous->facts.device != device->facts.id)
+        return carried;
+    MAP_EACH(struct block, block, &device->blocks) {
+        if (block->time_ns <= previous->facts.time_ns &&
+            is_of_attempt(catalog, block->stack, catalog_stack(catalog, previous->facts.stack),
+                          catalog_stack(catalog, stack))) {
+            struct holding *sum = MAP_INSERT(&sums, struct holding, block->stack + 1);
+            sum->share.bytes += block->size_bytes;
+            sum->share.count++;
+        }
+    }
+    MAP_EACH(struct holding, sum, &sums)
+        *VECTOR_ADD(&carried) = (struct holding){sum->stack - 1, sum->share};
+    VECTOR_SORT(&carried, compare_holdings);
+    map_free(&sums);
+    return carried;
+}
+
+/* These take time in proportion to the live blocks, so a flood of repeats gets them only now and
+ * then. */
+static bool deserves_a_close_look(const struct oom *oom, const struct device *device)
+{
+    return device->blocks.count <= MANY_BLOCKS || (oom->facts.count & (oom->facts.count + 1)) == 0;
+}
+
+static void gather_evidence(struct ledger *ledger, struct device *device, struct oom *oom,
+                            const struct oom *previous, uint64_t stack)
+{
+    if (deserves_a_close_look(oom, device)) {
+        holding_list carried = carried_over(ledger, device, previous, stack);
+        VECTOR_FREE(&oom->carried);
+        oom->carried = carried;
+        segment_map_take(&oom->segments, ledger, device);
+    }
+    oom->facts.region = 0;
+    VECTOR_EACH(region, &ledger->regions.open)
+        oom->facts.region = region->facts.name ?: oom->facts.region;
+    oom->facts.step = device->steps.state.number;
+    oom->facts.stream = device->facts.failing_stream - 1;
+    oom->facts.driver_refused = device->facts.allocations_at_retry == device->facts.allocations + 1;
+    device->facts.failing_stream = device->facts.allocations_at_retry = 0;
+    tally_list(&device->reserved, MOMENT_NOW, &oom->reserved);
+    growth_list(&device->growth, &device->steps, &oom->leaks);
+}
+
 static void add_oom(struct ledger *ledger, const struct record *record, enum oom_reporter reporter)
 {
     struct failures *failures = &ledger->failures;
@@ -73,6 +162,7 @@ static void add_oom(struct ledger *ledger, const struct record *record, enum oom
     if (previous)
         previous->facts.outcome = OUTCOME_CAUGHT;
     struct oom *oom = entry_for(ledger, record);
+    gather_evidence(ledger, device, oom, failures_latest(failures), record->stack);
     failures->counts.latest_serial = oom->facts.serial;
     failures->counts.ooms++;
     oom->facts.count++;
@@ -88,6 +178,12 @@ static void add_oom(struct ledger *ledger, const struct record *record, enum oom
     tally_list(&device->allocated, MOMENT_NOW, &oom->holdings);
 }
 
+static void count_retry(struct device *device)
+{
+    device->facts.retries++;
+    device->facts.allocations_at_retry = device->facts.allocations + 1;
+}
+
 void failures_apply(struct ledger *ledger, const struct record *record)
 {
     if (record->failure.error != ERROR_OUT_OF_MEMORY) {
@@ -101,7 +197,7 @@ void failures_apply(struct ledger *ledger, const struct record *record)
         add_oom(ledger, record, REPORTER_FRAMEWORK);
     else if (record->failure.size_bytes != UNKNOWN /* nobody retries a context */ &&
              reservations_is_for_cache(&ledger->catalog, record, record->failure.memory))
-        device->facts.retries++; /* the framework flushes, tries again, and says if that fails */
+        count_retry(device); /* the framework flushes, tries again, and says if that fails */
     else
         add_oom(ledger, record, REPORTER_DRIVER);
 }

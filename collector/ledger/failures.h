@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ledger/device.h"
+#include "ledger/segments.h"
 
 struct ledger;
 
@@ -27,9 +28,15 @@ struct oom {
         uint64_t allocations_before; /* the device's count, to tell whether the job recovered */
         uint64_t outcome;
         uint64_t dump; /* string: the dump's name */
+        uint64_t step, stream;
+        uint64_t region;         /* string: the innermost that was open */
+        uint64_t driver_refused; /* the framework asked the driver, which said no */
     } facts;
     struct card card;
-    holding_list holdings;
+    holding_list holdings, reserved;
+    holding_list carried; /* what the attempt that failed before this one still holds */
+    struct segment_map segments;
+    leak_list leaks;
 };
 
 struct failed_call {

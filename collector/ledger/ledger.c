@@ -4,6 +4,7 @@
 #include "util/text.h"
 
 #define MOST_LABELS 64
+#define MOST_ALERTS 256
 #define MOST_NOTICES 32
 
 void ledger_init(struct ledger *ledger)
@@ -26,10 +27,12 @@ void ledger_free(struct ledger *ledger)
     VECTOR_FREE(&ledger->devices);
     VECTOR_FREE(&ledger->labels);
     VECTOR_FREE(&ledger->notices);
+    VECTOR_FREE(&ledger->alerts);
     VECTOR_FREE(&ledger->host_timeline.points);
     catalog_free(&ledger->catalog);
     reservations_free(&ledger->reservations);
     failures_free(&ledger->failures);
+    regions_free(&ledger->regions);
 }
 
 const struct device *ledger_find_device(const struct ledger *ledger, uint64_t id)
@@ -53,6 +56,9 @@ struct device *ledger_device(struct ledger *ledger, uint64_t id)
         memmove(ledger->devices.items + at + 1, ledger->devices.items + at,
                 (ledger->devices.count - 1 - at) * sizeof *ledger->devices.items);
         device_init(&ledger->devices.items[at], id);
+        if (ledger->process.explicit_steps)
+            device_begin_step(&ledger->devices.items[at], ledger->process.explicit_steps,
+                              ledger->process.now_ns);
     }
     return &ledger->devices.items[at];
 }
@@ -79,15 +85,34 @@ static void set_label(struct ledger *ledger, const char *entry)
         *VECTOR_ADD(&ledger->labels) = new;
 }
 
-static void add_notice(struct ledger *ledger, struct payload payload)
+static void set_labels(struct ledger *ledger, struct payload payload)
+{
+    for (size_t at = 0; at < payload.size && payload.data[at]; at += strlen(payload.data + at) + 1)
+        set_label(ledger, payload.data + at);
+}
+
+void ledger_add_notice(struct ledger *ledger, const char *sentence)
 {
     if (ledger->notices.count >= MOST_NOTICES)
         return;
-    uint64_t text = intern(ledger, payload, 0);
+    uint64_t text = catalog_intern(&ledger->catalog, sentence);
     VECTOR_EACH(notice, &ledger->notices)
         if (*notice == text)
             return;
     *VECTOR_ADD(&ledger->notices) = text;
+}
+
+static void add_alert(struct ledger *ledger, const struct record *record, struct payload payload)
+{
+    if (ledger->alerts.count >= MOST_ALERTS)
+        return;
+    struct alert alert = {record->device,
+                          record->time_ns,
+                          record->alert.percent,
+                          record->alert.step,
+                          record->alert.fails_at_step,
+                          intern(ledger, payload, 0)};
+    *VECTOR_ADD(&ledger->alerts) = alert;
 }
 
 static void note_level(uint64_t *level, uint64_t *peak, uint64_t value)
@@ -192,11 +217,10 @@ static void apply_rare(struct ledger *ledger, const struct record *record, struc
             device_note_sample(ledger_device(ledger, record->device), record, payload);
         break;
     case RECORD_IDENTITY:
-        for (unsigned index = 0; *payload_text(payload, index); index++)
-            set_label(ledger, payload_text(payload, index));
+        set_labels(ledger, payload);
         break;
     case RECORD_NOTICE:
-        add_notice(ledger, payload);
+        ledger_add_notice(ledger, payload_text(payload, 0));
         break;
     case RECORD_EXCEPTION:
         process->exception_type = intern(ledger, payload, 0);
@@ -205,9 +229,26 @@ static void apply_rare(struct ledger *ledger, const struct record *record, struc
             failures_apply_exception(ledger, record);
         break;
     case RECORD_EXIT:
+        VECTOR_EACH(device, &ledger->devices)
+            steps_note_survivors(&device->steps, &ledger->catalog, &device->allocated);
         process->exit_signal = record->exit.signal;
         process->exit_code = record->exit.signal ? UNKNOWN : record->exit.code;
         failures_settle(ledger);
+        break;
+    case RECORD_STREAM:
+        reservations_apply_stream(ledger, record);
+        break;
+    case RECORD_REGION_BEGIN:
+    case RECORD_REGION_END:
+        regions_apply(ledger, record, payload);
+        break;
+    case RECORD_STEP:
+        process->explicit_steps++;
+        VECTOR_EACH(device, &ledger->devices)
+            device_begin_step(device, process->explicit_steps, record->time_ns);
+        break;
+    case RECORD_ALERT:
+        add_alert(ledger, record, payload);
         break;
     case RECORD_EXEC:
         process->began_exec = record->end.reason == END_EXEC;
@@ -243,7 +284,7 @@ void ledger_apply(struct ledger *ledger, const struct record *record, struct pay
         ledger->process.now_ns = record->time_ns;
     if (record->kind == RECORD_ALLOC ||
         (record->kind == RECORD_FREE && ledger_find_device(ledger, record->device)))
-        device_apply_block(ledger_device(ledger, record->device), &ledger->catalog, record);
+        device_apply_block(ledger, ledger_device(ledger, record->device), record);
     else
         apply_rare(ledger, record, payload);
 }

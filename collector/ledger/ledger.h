@@ -6,6 +6,7 @@
 
 #include "internal/clock.h"
 #include "ledger/failures.h"
+#include "ledger/regions.h"
 #include "ledger/reservations.h"
 
 struct process {
@@ -25,10 +26,24 @@ struct process {
     uint64_t cgroup_limit_bytes, cgroup_oom_kills;
     uint64_t oom_kill_ns; /* when cgroup_oom_kills last rose, or 0 */
     uint64_t seen_on_gpu; /* the driver lists it among a card's users */
+
+    uint64_t explicit_steps; /* that the job has marked */
 };
 
 struct label {
     uint64_t name, value; /* strings */
+};
+
+struct alert {
+    uint64_t device, time_ns, percent, step, fails_at_step, text;
+};
+
+/* Told of things as they are booked, for views that need more than totals. Any may be NULL. */
+struct observer {
+    void (*changed)(void *context, const struct ledger *ledger, const struct device *device,
+                    const struct change *change);
+    void (*region_ended)(void *context, const struct ledger *ledger, const struct region *region);
+    void *context;
 };
 
 struct ledger {
@@ -37,9 +52,12 @@ struct ledger {
     VECTOR_OF(struct label) labels;   /* see identity.h */
     VECTOR_OF(uint64_t) notices;      /* strings */
     VECTOR_OF(struct device) devices; /* by id */
+    VECTOR_OF(struct alert) alerts;
     struct reservations reservations;
     struct failures failures;
     struct timeline host_timeline;
+    struct regions regions;
+    struct observer observer; /* not in a checkpoint */
 };
 
 void ledger_init(struct ledger *ledger);
@@ -47,6 +65,9 @@ void ledger_free(struct ledger *ledger);
 
 /* Kinds that it doesn't know are ignored. */
 void ledger_apply(struct ledger *ledger, const struct record *record, struct payload payload);
+
+/* A sentence for the report, kept once. */
+void ledger_add_notice(struct ledger *ledger, const char *sentence);
 
 /* Adds the device if it is new, which moves the others. */
 struct device *ledger_device(struct ledger *ledger, uint64_t id);

@@ -45,8 +45,9 @@ static uint64_t settle_pool(struct pool *pool)
 static void book_idle(struct ledger *ledger, const struct pool *pool, uint64_t change)
 {
     if (change)
-        device_change(ledger_device(ledger, pool->device), &ledger->catalog, pool->idle_stack,
-                      (struct share){0}, (struct share){change, 0}, ledger->reservations.time_ns);
+        device_change(ledger, ledger_device(ledger, pool->device),
+                      (struct change){pool->idle_stack, 0, ledger->reservations.time_ns,
+                                      .reserved = {change, 0}});
 }
 
 static void apply_pool(struct ledger *ledger, const struct record *record)
@@ -92,9 +93,10 @@ static void book(struct ledger *ledger, const struct reservation *reservation, b
         ledger_device(ledger, reservation->device)->facts.managed_bytes += change.bytes;
     if (pool && (int64_t)idle_change < 0)
         book_idle(ledger, pool, idle_change);
-    device_change(ledger_device(ledger, reservation->device), &ledger->catalog, reservation->stack,
-                  reservation->role == ROLE_DIRECT ? change : (struct share){0}, change,
-                  ledger->reservations.time_ns);
+    device_change(
+        ledger, ledger_device(ledger, reservation->device),
+        (struct change){reservation->stack, reservation->address, ledger->reservations.time_ns,
+                        reservation->role == ROLE_DIRECT ? change : (struct share){0}, change});
     if (pool && (int64_t)idle_change > 0)
         book_idle(ledger, pool, idle_change);
 }
@@ -317,6 +319,18 @@ void reservations_apply(struct ledger *ledger, const struct record *record)
 
     ledger->reservations.time_ns = record->time_ns;
     appliers[record->kind](ledger, record);
+}
+
+void reservations_apply_stream(struct ledger *ledger, const struct record *record)
+{
+    struct reservation *segment = find(ledger, key_of(MEMORY_DEVICE, record->stream.address));
+
+    if (!record->stream.address) {
+        ledger_device(ledger, record->device)->facts.failing_stream = record->stream.id + 1;
+    } else if (segment && !segment->stream) {
+        segment->stream = record->stream.id + 1;
+        segment->in_graph = record->stream.is_capturing;
+    }
 }
 
 void reservations_free(struct reservations *reservations)

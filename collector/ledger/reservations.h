@@ -16,6 +16,7 @@ struct reservation {
     uint64_t address, size_bytes, stack, time_ns;
     uint64_t device, memory, role, owner_handle;
     uint64_t references, mappings; /* virtual memory lives while it has either */
+    uint64_t stream, in_graph;     /* of a segment: 1 + its stream, or 0 if that is not known */
 };
 
 struct mapping {
@@ -40,6 +41,8 @@ struct reservations {
 
 /* Applies the records from RECORD_RESERVE to RECORD_POOL. */
 void reservations_apply(struct ledger *ledger, const struct record *record);
+
+void reservations_apply_stream(struct ledger *ledger, const struct record *record);
 
 /* Whether a driver call was made for a framework's cache, which reports its own blocks and OOMs. */
 bool reservations_is_for_cache(const struct catalog *catalog, const struct record *record,

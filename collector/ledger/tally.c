@@ -5,7 +5,7 @@ void tally_list(const struct tally *tally, enum moment moment, holding_list *hol
     holdings->count = 0;
     VECTOR_EACH(row, &tally->rows) {
         struct share share =
-            moment == MOMENT_PEAK && row->saved_epoch == tally->total.epoch ? row->saved : row->now;
+            moment == MOMENT_PEAK ? tally_row_at_peak(row, tally->total.epoch) : row->now;
         if (share.bytes)
             *VECTOR_ADD(holdings) = (struct holding){(uint64_t)(row - tally->rows.items), share};
     }

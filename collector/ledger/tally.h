@@ -25,25 +25,39 @@ struct tally {
 };
 
 /* Negative changes wrap around, as unsigned sums do. */
+static inline void tally_row_change(struct tally_row *row, uint64_t epoch, struct share change)
+{
+    if (row->saved_epoch != epoch) {
+        row->saved = row->now;
+        row->saved_epoch = epoch;
+    }
+    row->now.bytes += change.bytes;
+    row->now.count += change.count;
+}
+
+static inline struct share tally_row_at_peak(const struct tally_row *row, uint64_t epoch)
+{
+    return row->saved_epoch == epoch ? row->saved : row->now;
+}
+
 static inline void tally_change(struct tally *tally, uint64_t stack, struct share change,
                                 uint64_t time_ns)
 {
     if (stack >= tally->rows.count)
         VECTOR_EXTEND(&tally->rows, stack + 1 - tally->rows.count);
-    struct tally_row *row = &tally->rows.items[stack];
-
-    if (row->saved_epoch != tally->total.epoch) {
-        row->saved = row->now;
-        row->saved_epoch = tally->total.epoch;
-    }
-    row->now.bytes += change.bytes;
-    row->now.count += change.count;
+    tally_row_change(&tally->rows.items[stack], tally->total.epoch, change);
     tally->total.bytes += change.bytes;
     if (tally->total.bytes > tally->total.peak_bytes) {
         tally->total.peak_bytes = tally->total.bytes;
         tally->total.peak_ns = time_ns;
         tally->total.epoch++;
     }
+}
+
+static inline void share_add(struct share *sum, struct share share)
+{
+    sum->bytes += share.bytes;
+    sum->count += share.count;
 }
 
 static inline struct share share_negated(struct share share)

@@ -84,37 +84,44 @@ static struct payload read_payload(struct cursor *in)
     return (struct payload){in->at - size - 1, (uint32_t)size};
 }
 
-bool chunk_decode(const char *chunk, size_t size, record_visitor *visit, void *context)
+void decoder_start(struct decoder *decoder, const char *chunk, size_t size)
 {
     struct cursor in = {chunk, chunk + size, false};
-    struct prediction last = {0};
     uint64_t times_size = varint_read(&in);
 
     if (in.failed || times_size > cursor_left(&in))
+        *decoder = (struct decoder){.fields.failed = true};
+    else
+        *decoder = (struct decoder){{in.at, in.at + times_size}, {in.at + times_size, in.end}};
+}
+
+bool decoder_next(struct decoder *decoder, struct record *record, struct payload *payload)
+{
+    struct cursor in = decoder->fields;
+    uint64_t fields[FIELD_COUNT] = {0};
+
+    if (in.failed || cursor_left(&in) < 2) {
+        decoder->fields.failed |= cursor_left(&in) != 0;
         return false;
-    struct cursor times = {in.at, in.at + times_size, false};
-    for (in.at += times_size; cursor_left(&in) >= 2;) {
-        uint8_t kind = (uint8_t)*in.at++, present = (uint8_t)*in.at++;
-        uint64_t fields[FIELD_COUNT];
-
-        for (unsigned i = 0; i < FIELD_COUNT; i++)
-            fields[i] = present & 1U << i ? varint_read(&in) : 0;
-        last.time += unzigzag(varint_read(&times));
-
-        struct record record = {.kind = kind & ~HAS_PAYLOAD,
-                                .flags = (uint8_t)fields[FIELD_FLAGS],
-                                .device = (uint16_t)fields[FIELD_DEVICE],
-                                .stack = (uint32_t)fields[FIELD_STACK],
-                                .time_ns = last.time * TIME_UNIT_NS};
-        memcpy(record.words, fields + FIELD_WORDS, sizeof record.words);
-        uint64_t *total = predict_total(&last, &record);
-        if (total)
-            record.block.total_bytes = *total += unzigzag(fields[FIELD_TOTAL]);
-
-        struct payload payload = kind & HAS_PAYLOAD ? read_payload(&in) : NO_PAYLOAD;
-        if (in.failed || times.failed)
-            return false;
-        visit(context, &record, payload);
     }
-    return cursor_left(&in) == 0;
+    uint8_t kind = (uint8_t)*in.at++;
+    for (unsigned present = (uint8_t)*in.at++; present; present &= present - 1)
+        fields[__builtin_ctz(present)] = varint_read(&in);
+    decoder->last.time += unzigzag(varint_read(&decoder->times));
+
+    record->kind = kind & ~HAS_PAYLOAD;
+    record->flags = (uint8_t)fields[FIELD_FLAGS];
+    record->device = (uint16_t)fields[FIELD_DEVICE];
+    record->stack = (uint32_t)fields[FIELD_STACK];
+    record->time_ns = decoder->last.time * TIME_UNIT_NS;
+    for (unsigned i = 0; i < RECORD_WORDS; i++)
+        record->words[i] = fields[FIELD_WORDS + i];
+    uint64_t *total = predict_total(&decoder->last, record);
+    if (total)
+        record->block.total_bytes = *total += unzigzag(fields[FIELD_TOTAL]);
+
+    *payload = kind & HAS_PAYLOAD ? read_payload(&in) : NO_PAYLOAD;
+    in.failed |= decoder->times.failed;
+    decoder->fields = in;
+    return !in.failed;
 }

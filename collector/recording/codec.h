@@ -26,7 +26,13 @@ void encoder_add(struct encoder *encoder, const struct record *record, struct pa
 void encoder_finish(struct encoder *encoder, byte_vector *chunk);
 void encoder_free(struct encoder *encoder);
 
-typedef void record_visitor(void *context, const struct record *record, struct payload payload);
+struct decoder {
+    struct cursor times, fields;
+    struct prediction last;
+};
 
-/* False if the chunk is malformed; the records before the fault have been visited. */
-bool chunk_decode(const char *chunk, size_t size, record_visitor *visit, void *context);
+/* Borrows the chunk, into which payloads point. */
+void decoder_start(struct decoder *decoder, const char *chunk, size_t size);
+
+/* False at the chunk's end, or at a fault: then `fields.failed` is set. */
+bool decoder_next(struct decoder *decoder, struct record *record, struct payload *payload);

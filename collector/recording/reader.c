@@ -1,175 +1,210 @@
 #include "recording/reader.h"
 
-#include <errno.h>
-#include <sys/stat.h>
-#include <zstd.h>
-
 #include "ledger/checkpoint.h"
 #include "recording/codec.h"
-#include "recording/format.h"
+#include "recording/segment_file.h"
+#include "util/progress.h"
 
-struct segment {
-    const char *path;
-    FILE *file;
-    uint64_t number, size_bytes, position;
-    byte_vector packed, chunk, previous_chunk;
+struct replay {
+    struct ledger *ledger;
+    name_list segments;
+    size_t at; /* in `segments`: the one that `file` is */
+    struct segment_file file;
+    struct decoder decoder;
+    struct record record;
+    struct payload payload;
+    bool has_record, has_ledger;
+    char *problem; /* lasting */
+    char *cut;     /* of the newest file, which may yet grow whole */
 };
 
-static void segment_close(struct segment *segment)
+static void note_problem(struct replay *replay, char *problem)
 {
-    if (segment->file)
-        fclose(segment->file);
-    VECTOR_FREE(&segment->packed);
-    VECTOR_FREE(&segment->chunk);
-    VECTOR_FREE(&segment->previous_chunk);
+    if (replay->problem)
+        free(problem);
+    else
+        replay->problem = problem;
 }
 
-/* Returns a problem, or NULL. */
-static char *segment_open(struct segment *segment)
+static char *describe_bad_checkpoint(const char *path)
 {
-    struct segment_header header;
-    struct stat status;
-
-    if (stat(segment->path, &status) != 0 ||
-        (S_ISREG(status.st_mode) && !(segment->file = fopen(segment->path, "re"))))
-        return alloc_printf("cannot read %s: %s. Check the path and its permissions.",
-                            segment->path, strerror(errno));
-    if (!segment->file || fread(&header, sizeof header, 1, segment->file) != 1 ||
-        memcmp(header.magic, SEGMENT_MAGIC, sizeof header.magic) != 0)
-        return alloc_printf("%s is not a gpumemprof recording. Give a run folder, a dump's folder, "
-                            "or a whole " SEGMENT_SUFFIX " file from one of them.",
-                            segment->path);
-    if (header.version != SEGMENT_VERSION)
-        return alloc_printf("%s is in format %u, and this gpumemprof reads format %d. Use a newer "
-                            "gpumemprof.",
-                            segment->path, header.version, SEGMENT_VERSION);
-    segment->size_bytes = (uint64_t)status.st_size;
-    segment->position = sizeof header;
-    segment->number = header.number;
-    return NULL;
+    return alloc_printf("%s is cut or damaged in its checkpoint, so none of it can be read. If it "
+                        "is a copy, copy it again.",
+                        path);
 }
 
-static bool read_chunk(struct segment *segment)
+/* Leaves the checkpoint in the file's chunk. */
+static char *open_segment(struct segment_file *file, const char *path)
 {
-    uint32_t size;
+    return segment_file_open(file, path)
+               ?: segment_file_next(file) ? NULL
+                                          : describe_bad_checkpoint(path);
+}
 
-    if (fread(&size, sizeof size, 1, segment->file) != 1 ||
-        segment->position + sizeof size + size > segment->size_bytes)
-        return false;
-    VECTOR_RESERVE(&segment->packed, size);
-    if (fread(segment->packed.items, 1, size, segment->file) != size)
-        return false;
-    unsigned long long expected = ZSTD_getFrameContentSize(segment->packed.items, size);
-    if (expected > MOST_CHUNK_BYTES) /* as are zstd's codes for "unknown" and "error" */
-        return false;
-    VECTOR_RESERVE(&segment->chunk, expected);
+static bool restore(struct replay *replay)
+{
+    struct ledger restored;
 
-    ZSTD_DCtx *context = must_succeed(ZSTD_createDCtx());
-    ZSTD_DCtx_refPrefix(context, segment->previous_chunk.items, segment->previous_chunk.count);
-    size_t unpacked =
-        ZSTD_decompressDCtx(context, segment->chunk.items, expected, segment->packed.items, size);
-    ZSTD_freeDCtx(context);
-    if (unpacked != expected)
+    if (!checkpoint_load(&restored, replay->file.chunk.items, replay->file.chunk.count)) {
+        ledger_free(&restored);
+        note_problem(replay, describe_bad_checkpoint(replay->file.path));
+        replay->decoder.fields.failed = true;
         return false;
-    segment->chunk.count = unpacked;
-    segment->position += sizeof size + size;
+    }
+    restored.observer = replay->ledger->observer;
+    ledger_free(replay->ledger);
+    *replay->ledger = restored;
+    return replay->has_ledger = true;
+}
+
+struct replay *replay_open(const name_list *segments, enum read_mode mode, struct ledger *ledger)
+{
+    struct replay *replay = alloc_zeroed(1, sizeof *replay);
+
+    ledger_init(ledger);
+    replay->ledger = ledger;
+    replay_extend(replay, segments);
+    for (size_t tried = 0; tried < replay->segments.count && !replay->has_ledger; tried++) {
+        replay->at = mode == READ_EVERY_EVENT ? tried : replay->segments.count - 1 - tried;
+        replay->decoder = (struct decoder){0};
+        char *problem = open_segment(&replay->file, replay->segments.items[replay->at]);
+        if (problem)
+            note_problem(replay, problem);
+        else
+            restore(replay);
+    }
+    return replay;
+}
+
+void replay_free(struct replay *replay)
+{
+    if (!replay)
+        return;
+    segment_file_free(&replay->file);
+    name_list_free(&replay->segments);
+    free(replay->problem);
+    free(replay->cut);
+    free(replay);
+}
+
+void replay_extend(struct replay *replay, const name_list *segments)
+{
+    name_list *known = &replay->segments;
+
+    VECTOR_EACH(path, segments)
+        if (!known->count || strverscmp(*path, known->items[known->count - 1]) > 0)
+            *VECTOR_ADD(known) = alloc_printf("%s", *path);
+}
+
+/* Where events are missing before it, its checkpoint becomes the next record. */
+static bool enter_next_segment(struct replay *replay)
+{
+    struct segment_file next = {0};
+
+    if (replay->cut || replay->at + 1 >= replay->segments.count)
+        return false;
+    replay->cut = open_segment(&next, replay->segments.items[replay->at + 1]);
+    if (replay->cut) {
+        segment_file_free(&next);
+        return false;
+    }
+    replay->has_record = next.number != replay->file.number + 1;
+    replay->record = (struct record){RECORD_CHECKPOINT, .time_ns = replay->ledger->process.now_ns};
+    replay->payload = NO_PAYLOAD;
+    segment_file_free(&replay->file);
+    replay->file = next;
+    replay->at++;
     return true;
 }
 
-static void apply(void *ledger, const struct record *record, struct payload payload)
+static bool refill(struct replay *replay)
 {
-    ledger_apply(ledger, record, payload);
-}
+    struct segment_file *file = &replay->file;
 
-static char *replay_events(struct segment *segment, struct ledger *ledger)
-{
-    while (segment->position < segment->size_bytes) {
-        uint64_t position = segment->position;
-        if (!read_chunk(segment) ||
-            !chunk_decode(segment->chunk.items, segment->chunk.count, apply, ledger))
-            return alloc_printf(
-                "%s is cut or damaged after byte %llu, so later events are missing. "
-                "If it is a copy, copy it again.",
-                segment->path, (unsigned long long)position);
-        VECTOR_ASSIGN(&segment->previous_chunk, &segment->chunk);
+    free(replay->cut);
+    replay->cut = NULL;
+    if (!replay->decoder.fields.failed && segment_file_next(file)) {
+        progress_show("reading the recording", replay_progress(replay));
+        decoder_start(&replay->decoder, file->chunk.items, file->chunk.count);
+        return true;
     }
-    return NULL;
-}
-
-/* With `continues`, the ledger is where the segment before left it, and the checkpoint is skipped.
- */
-static enum read_status read_open_segment(struct segment *segment, bool continues,
-                                          struct ledger *ledger, char **problem)
-{
-    bool is_good = read_chunk(segment);
-    if (is_good && !continues) {
-        ledger_free(ledger);
-        is_good = checkpoint_load(ledger, segment->chunk.items, segment->chunk.count);
-    }
-    if (!is_good) {
-        *problem =
-            alloc_printf("%s is cut or damaged in its checkpoint, so none of it can be read. "
+    if (replay->decoder.fields.failed || file->position < file->size_bytes)
+        replay->cut =
+            alloc_printf("%s is cut or damaged after byte %llu, so later events are missing. "
                          "If it is a copy, copy it again.",
-                         segment->path);
-        return READ_FAILED;
+                         file->path, (unsigned long long)file->position);
+    segment_file_rest(file);
+    progress_end();
+    return enter_next_segment(replay);
+}
+
+const struct record *replay_peek(struct replay *replay)
+{
+    while (!replay->has_record) {
+        replay->has_record = decoder_next(&replay->decoder, &replay->record, &replay->payload);
+        if (!replay->has_record && !(replay->has_ledger && refill(replay)))
+            return NULL;
     }
-    *problem = replay_events(segment, ledger);
-    return *problem ? READ_DAMAGED : READ_WHOLE;
+    return &replay->record;
 }
 
-/* `last_number` is that of the segment which the ledger has just replayed, or 0. */
-static enum read_status read_into(const char *path, uint64_t *last_number, struct ledger *ledger,
-                                  char **problem)
+const struct record *replay_step(struct replay *replay)
 {
-    struct segment segment = {.path = path};
+    const struct record *record = replay_peek(replay);
 
-    *problem = segment_open(&segment);
-    enum read_status status =
-        *problem ? READ_FAILED
-                 : read_open_segment(&segment, *last_number && segment.number == *last_number + 1,
-                                     ledger, problem);
-    *last_number = segment.number;
-    segment_close(&segment);
-    return status;
+    replay->has_record = false;
+    if (record && record->kind == RECORD_CHECKPOINT && replay->file.chunks == 1)
+        return restore(replay) ? record : NULL;
+    if (record)
+        ledger_apply(replay->ledger, record, replay->payload);
+    return record;
 }
 
-enum read_status segment_read(const char *path, struct ledger *ledger, char **problem)
+void replay_finish(struct replay *replay)
 {
-    ledger_init(ledger);
-    return read_into(path, &(uint64_t){0}, ledger, problem);
+    while (replay_step(replay))
+        continue;
 }
 
-static enum read_status read_every_event(const name_list *segments, struct ledger *ledger,
-                                         char **problem)
+struct payload replay_payload(const struct replay *replay)
 {
-    uint64_t last_number = 0;
+    return replay->payload;
+}
 
-    for (size_t at = 0; at < segments->count; at++) {
-        enum read_status status = read_into(segments->items[at], &last_number, ledger, problem);
-        if (status != READ_WHOLE)
-            return at > 0 ? READ_DAMAGED : status;
-    }
-    return READ_WHOLE;
+const name_list *replay_segments(const struct replay *replay)
+{
+    return &replay->segments;
+}
+
+const char *replay_problem(const struct replay *replay)
+{
+    return replay->problem ?: replay->cut;
+}
+
+enum read_status replay_status(const struct replay *replay)
+{
+    return !replay->has_ledger ? READ_FAILED : replay_problem(replay) ? READ_DAMAGED : READ_WHOLE;
+}
+
+double replay_progress(const struct replay *replay)
+{
+    double within = (double)replay->file.position / (double)(replay->file.size_bytes + 1);
+    return ((double)replay->at + within) / (double)(replay->segments.count ?: 1);
 }
 
 enum read_status recording_read(const name_list *segments, enum read_mode mode,
                                 struct ledger *ledger, char **problem)
 {
-    *problem = NULL;
-    ledger_init(ledger);
-    if (mode == READ_EVERY_EVENT)
-        return read_every_event(segments, ledger, problem);
+    struct replay *replay = replay_open(segments, mode, ledger);
 
-    for (size_t at = segments->count; at-- > 0;) {
-        char *latest = NULL;
-        enum read_status status = read_into(segments->items[at], &(uint64_t){0}, ledger, &latest);
+    replay_finish(replay);
+    enum read_status status = replay_status(replay);
+    *problem = replay_problem(replay) ? alloc_printf("%s", replay_problem(replay)) : NULL;
+    replay_free(replay);
+    return status;
+}
 
-        if (*problem)
-            free(latest);
-        else
-            *problem = latest;
-        if (status != READ_FAILED)
-            return *problem ? READ_DAMAGED : READ_WHOLE;
-    }
-    return READ_FAILED;
+enum read_status segment_read(const char *path, struct ledger *ledger, char **problem)
+{
+    return recording_read(&(name_list){(char **)&path, 1, 1}, READ_EVERY_EVENT, ledger, problem);
 }

@@ -15,8 +15,41 @@ enum read_mode {
     READ_EVERY_EVENT, /* uses a checkpoint only where events are missing before it */
 };
 
-/* `segments` are one recording's files, oldest first. Always initialises `ledger`, which the caller
- * frees. Unless whole, *problem is a sentence that the caller frees; else NULL. */
+/* The kind of the record that stands for a checkpoint: the ledger was replaced, not changed. */
+#define RECORD_CHECKPOINT 0
+
+struct replay;
+
+/* `segments` are one recording's files, oldest first. Initialises `ledger`, which it borrows, from
+ * the checkpoint that `mode` starts at. The caller frees both, whatever the status. */
+struct replay *replay_open(const name_list *segments, enum read_mode mode, struct ledger *ledger);
+void replay_free(struct replay *replay);
+
+/* The next record, not yet applied; NULL at the end. A later call sees what was written since. */
+const struct record *replay_peek(struct replay *replay);
+
+/* Applies that record and returns it, valid until the next call; NULL at the end. */
+const struct record *replay_step(struct replay *replay);
+
+/* Of the record that either returned last. */
+struct payload replay_payload(const struct replay *replay);
+
+/* Applies every record that is left. */
+void replay_finish(struct replay *replay);
+
+/* Adds those of `segments` that are newer than the ones it has, for a recording that is live. */
+void replay_extend(struct replay *replay, const name_list *segments);
+
+const name_list *replay_segments(const struct replay *replay);
+
+/* So far. Unless whole, replay_problem() is a sentence; else NULL. */
+enum read_status replay_status(const struct replay *replay);
+const char *replay_problem(const struct replay *replay);
+
+/* How much of the files has been read, from 0 to 1. */
+double replay_progress(const struct replay *replay);
+
+/* A whole replay. Unless whole, *problem is a sentence that the caller frees; else NULL. */
 enum read_status recording_read(const name_list *segments, enum read_mode mode,
                                 struct ledger *ledger, char **problem);
 

@@ -2,69 +2,8 @@
 
 #include "analysis/breakdown.h"
 #include "analysis/ranks.h"
-#include "analysis/sites.h"
+#include "report/json_findings.h"
 #include "util/text.h"
-
-static void add_place(cJSON *out, const struct catalog *catalog, const struct frame *frame)
-{
-    json_text(out, "file", catalog_text(catalog, frame->file ?: frame->module));
-    json_number(out, "line", frame->line ?: UNKNOWN);
-    json_text(out, "function", catalog_text(catalog, frame->function));
-}
-
-cJSON *report_json_frame(const struct catalog *catalog, const struct frame *frame)
-{
-    cJSON *out = json_object(NULL, NULL);
-
-    add_place(out, catalog, frame);
-    json_text(out, "kind", frame->module ? "native" : "python");
-    if (frame->module) {
-        json_text(out, "module", catalog_text(catalog, frame->module));
-        json_number(out, "offset", frame->offset);
-    }
-    return out;
-}
-
-static cJSON *add_site(cJSON *parent, const char *name, const struct catalog *catalog,
-                       uint64_t stack_id, struct share share)
-{
-    const struct stack *stack = catalog_stack(catalog, stack_id);
-    const struct frame *site = catalog_frame(catalog, stack->site);
-    cJSON *out = json_object(parent, name);
-
-    add_place(out, catalog, site);
-    json_text(out, "source", catalog_text(catalog, site->source));
-    json_number(out, "bytes", share.bytes);
-    json_number(out, "count", share.count);
-    json_null(out, "category");
-    json_text(out, "op", catalog_text(catalog, stack->op));
-    json_text(out, "owner", catalog_text(catalog, stack->owner));
-    json_bool(out, "stack_truncated", (stack->flags & FLAG_TRUNCATED) != 0);
-
-    cJSON *frames = json_array(out, "stack");
-    for (uint64_t depth = 0; depth < stack->count; depth++)
-        json_add(frames, NULL,
-                 report_json_frame(catalog, catalog_stack_frame(catalog, stack, depth)));
-    return out;
-}
-
-/* Frees the list. */
-static void add_sites(cJSON *parent, const char *name, const struct catalog *catalog,
-                      struct site_list list)
-{
-    cJSON *sites = json_array(parent, name);
-
-    VECTOR_EACH(site, &list.sites) {
-        cJSON *ops = json_array(add_site(sites, NULL, catalog, site->stack, site->share), "ops");
-        VECTOR_EACH(op, &site->ops) {
-            cJSON *out = json_object(ops, NULL);
-            json_text(out, "op", catalog_text(catalog, op->op));
-            json_number(out, "bytes", op->share.bytes);
-            json_number(out, "count", op->share.count);
-        }
-    }
-    sites_free(&list);
-}
 
 static void add_card(cJSON *parent, const struct ledger *ledger, uint64_t device,
                      const struct card *card)
@@ -115,8 +54,8 @@ static void add_owners(cJSON *parent, const struct catalog *catalog, const struc
         json_text(out, "owner", catalog_text(catalog, owner->name));
         json_number(out, "peak_bytes", owner->peak_bytes);
         json_number(out, "live_bytes", owner->reserved_bytes);
-        add_site(out, "site", catalog, owner->peak_stack, (struct share){UNKNOWN, UNKNOWN});
-        add_sites(out, "sites", catalog, sites_of_owner(catalog, device, owner->name));
+        report_json_site(out, "site", catalog, owner->peak_stack, (struct share){UNKNOWN, UNKNOWN});
+        report_json_sites(out, "sites", catalog, sites_of_owner(catalog, device, owner->name));
     }
     card_free(&card);
 }
@@ -136,7 +75,8 @@ static void add_timeline(cJSON *parent, const struct ledger *ledger,
     }
 }
 
-static void add_device(cJSON *parent, const struct ledger *ledger, const struct device *device)
+static void add_device(cJSON *parent, const struct job *job, const struct ledger *ledger,
+                       const struct device *device)
 {
     const struct catalog *catalog = &ledger->catalog;
     cJSON *out = json_object(parent, NULL);
@@ -153,9 +93,11 @@ static void add_device(cJSON *parent, const struct ledger *ledger, const struct 
     json_number(out, "peak_allocated_bytes", device->allocated.total.peak_bytes);
     json_number(out, "peak_reserved_bytes", device->reserved.total.peak_bytes);
     json_seconds(out, "peak_time_s", ledger_elapsed_ns(ledger, device->allocated.total.peak_ns));
-    add_sites(out, "peak_sites", catalog, sites_of_tally(catalog, &device->allocated, MOMENT_PEAK));
-    add_sites(out, "live_sites", catalog, sites_of_tally(catalog, &device->allocated, MOMENT_NOW));
-    json_null(out, "leaks");
+    report_json_sites(out, "peak_sites", catalog,
+                      sites_of_tally(catalog, &device->allocated, MOMENT_PEAK));
+    report_json_sites(out, "live_sites", catalog,
+                      sites_of_tally(catalog, &device->allocated, MOMENT_NOW));
+    findings_add_to_device(out, job, ledger, device);
     add_owners(out, catalog, device);
     add_card(out, ledger, device->facts.id, &device->fullest);
     add_timeline(out, ledger, &device->timeline, "allocated_bytes", "reserved_bytes");
@@ -174,24 +116,8 @@ static void add_dump(cJSON *parent, const struct member *member, uint64_t name)
     json_text(parent, "dump", path);
 }
 
-static void add_evidence(cJSON *parent, const struct oom *oom)
-{
-    __auto_type figures = &oom->card.figures;
-    cJSON *out = json_object(parent, "evidence");
-
-    json_number(out, "free_bytes", oom->facts.free_bytes);
-    json_number(out, "capacity_bytes", figures->total_bytes);
-    json_number(out, "allocated_bytes", figures->allocated_bytes);
-    json_number(out, "reserved_bytes", figures->reserved_bytes);
-    json_number(out, "idle_bytes",
-                figures->reserved_bytes >= figures->allocated_bytes
-                    ? figures->reserved_bytes - figures->allocated_bytes
-                    : UNKNOWN);
-    json_null(out, "shortfall_bytes");
-    json_null(out, "largest_free_block_bytes");
-}
-
-static void add_oom(cJSON *parent, const struct member *member, const struct oom *oom)
+static void add_oom(cJSON *parent, const struct job *job, const struct member *member,
+                    const struct oom *oom)
 {
     static const char *const reporters[] = {"driver", "framework", "kernel", "python"};
     const struct ledger *ledger = member->ledger;
@@ -205,14 +131,11 @@ static void add_oom(cJSON *parent, const struct member *member, const struct oom
     json_seconds(out, "time_s", ledger_elapsed_ns(ledger, oom->facts.time_ns));
     json_seconds(out, "timestamp", ledger_wall_ns(ledger, oom->facts.time_ns));
     add_dump(out, member, oom->facts.dump);
-    add_site(out, "site", &ledger->catalog, oom->facts.stack,
-             (struct share){oom->facts.requested_bytes, oom->facts.count});
-    json_text(out, "cause", DEVICE_IS_GPU(oom->facts.device) ? "unknown" : "host_memory");
-    json_null(out, "culprit");
-    json_null(out, "advice");
-    add_evidence(out, oom);
-    add_sites(out, "live_sites", &ledger->catalog,
-              sites_of_holdings(&ledger->catalog, &oom->holdings));
+    report_json_site(out, "site", &ledger->catalog, oom->facts.stack,
+                     (struct share){oom->facts.requested_bytes, oom->facts.count});
+    findings_add_to_oom(out, job, member, oom);
+    report_json_sites(out, "live_sites", &ledger->catalog,
+                      sites_of_holdings(&ledger->catalog, &oom->holdings));
     add_card(out, ledger, oom->facts.device, &oom->card);
 }
 
@@ -226,8 +149,8 @@ static void add_failed_calls(cJSON *parent, const struct ledger *ledger)
         json_number(out, "requested_bytes", call->size_bytes);
         json_number(out, "error", call->error);
         json_number(out, "count", call->count);
-        add_site(out, "site", &ledger->catalog, call->stack,
-                 (struct share){call->size_bytes, call->count});
+        report_json_site(out, "site", &ledger->catalog, call->stack,
+                         (struct share){call->size_bytes, call->count});
     }
 }
 
@@ -321,10 +244,11 @@ static void add_process(cJSON *parent, const struct job *job, const struct membe
 
     cJSON *devices = json_array(out, "devices"), *ooms = json_array(out, "ooms");
     VECTOR_EACH(device, &ledger->devices)
-        add_device(devices, ledger, device);
+        add_device(devices, job, ledger, device);
     VECTOR_EACH(oom, &ledger->failures.ooms)
-        add_oom(ooms, member, oom);
+        add_oom(ooms, job, member, oom);
     add_failed_calls(out, ledger);
+    findings_add_to_process(out, ledger);
     add_trespasses(out, job, member);
     if (with_blocks)
         json_add(out, "live", report_json_blocks(ledger));

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "analysis/job.h"
-#include "util/json.h"
+#include "report/json_sites.h"
 
 #define REPORT_SCHEMA_VERSION 1
 
@@ -13,5 +13,4 @@ cJSON *report_json(const struct job *job, bool with_blocks);
 /* Every live block and reservation, with frames and stacks listed once. */
 cJSON *report_json_blocks(const struct ledger *ledger);
 
-cJSON *report_json_frame(const struct catalog *catalog, const struct frame *frame);
 const char *report_outcome_name(const struct oom *oom); /* NULL while undecided */

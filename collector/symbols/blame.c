@@ -9,23 +9,6 @@
 #define MOST_SOURCE_BYTES ((size_t)4 << 20)
 #define MOST_LINE_BYTES 240
 
-static bool has_any(const char *text, const char *const *parts)
-{
-    while (*parts && !strstr(text, *parts))
-        parts++;
-    return *parts;
-}
-
-static bool starts_with_any(const char *text, const char *const *prefixes)
-{
-    while (*prefixes && !text_starts_with(text, *prefixes))
-        prefixes++;
-    return *prefixes;
-}
-
-#define HAS_ANY(text, ...) has_any(text, (const char *const[]){__VA_ARGS__, NULL})
-#define STARTS_WITH_ANY(text, ...) starts_with_any(text, (const char *const[]){__VA_ARGS__, NULL})
-
 static bool is_installed(const char *path)
 {
     return HAS_ANY(path, "/site-packages/", "/dist-packages/", "/lib/python3.", "/lib64/python3.");
@@ -174,4 +157,30 @@ char *blame_source_line(const char *path, uint64_t line)
     }
     VECTOR_FREE(&source);
     return text;
+}
+
+char *blame_source_class(const char *path, uint64_t line)
+{
+    byte_vector source = {0};
+    struct stat status;
+    const char *name = NULL;
+    size_t class_indent = 0;
+
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return NULL;
+    file_read(path, MOST_SOURCE_BYTES, &source);
+    for (const char *at = source.items; at && line--;
+         at = strchr(at, '\n') ? strchr(at, '\n') + 1 : NULL) {
+        size_t indent = strspn(at, " \t");
+
+        if (text_starts_with(at + indent, "class ") && (!name || indent <= class_indent)) {
+            name = at + indent + strlen("class ");
+            class_indent = indent;
+        } else if (text_starts_with(at + indent, "def ") && indent <= class_indent) {
+            name = NULL;
+        }
+    }
+    char *found = name ? must_succeed(strndup(name, strcspn(name, "(:[ \r\n"))) : NULL;
+    VECTOR_FREE(&source);
+    return found;
 }

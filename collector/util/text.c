@@ -139,3 +139,17 @@ const char *payload_text(struct payload payload, unsigned index)
         at += strlen(payload.data + at) + 1;
     return at < payload.size ? payload.data + at : "";
 }
+
+bool text_has_any(const char *text, const char *const *parts)
+{
+    while (*parts && !strstr(text, *parts))
+        parts++;
+    return *parts;
+}
+
+bool text_starts_with_any(const char *text, const char *const *prefixes)
+{
+    while (*prefixes && !text_starts_with(text, *prefixes))
+        prefixes++;
+    return *prefixes;
+}

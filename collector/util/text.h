@@ -31,3 +31,11 @@ const char *text_basename(const char *path);
 
 /* The payload's text at `index`, or "". */
 const char *payload_text(struct payload payload, unsigned index);
+
+/* The lists end with NULL. */
+bool text_has_any(const char *text, const char *const *parts);
+bool text_starts_with_any(const char *text, const char *const *prefixes);
+
+#define HAS_ANY(text, ...) text_has_any(text, (const char *const[]){__VA_ARGS__, NULL})
+#define STARTS_WITH_ANY(text, ...) \
+    text_starts_with_any(text, (const char *const[]){__VA_ARGS__, NULL})

@@ -17,12 +17,16 @@
     X(SIMULATE_CONTEXT, "simulate-context", "GPUMEMPROF_SIMULATE_CONTEXT", SIZE, 0, 0, INT64_MAX,  \
       "what each context takes from a simulated GPU (default: 0)")                                 \
     X(QUIET, "quiet", "GPUMEMPROF_QUIET", SWITCH, 0, 0, 1,                                         \
-      "print neither the summary nor where dumps are")                                             \
+      "print no summary, no alerts and no paths of dumps")                                         \
     X(NO_NATIVE, "no-native", "GPUMEMPROF_NO_NATIVE", SWITCH, 0, 0, 1,                             \
       "keep only the innermost native frame")                                                      \
     X(NO_CPU, "no-cpu", "GPUMEMPROF_NO_CPU", SWITCH, 0, 0, 1, "leave CPU tensors out")             \
     X(CHECK_STACKS, "check-stacks", "GPUMEMPROF_CHECK_STACKS", SWITCH, 0, 0, 1,                    \
       "compare every remembered native stack with libunwind (slow)")                               \
+    X(WARNING, "warning-threshold", "GPUMEMPROF_WARNING_THRESHOLD", COUNT, 80, 1, 100,             \
+      "warn when a card is this many percent full (default: 80)")                                  \
+    X(CRITICAL, "critical-threshold", "GPUMEMPROF_CRITICAL_THRESHOLD", COUNT, 95, 1, 100,          \
+      "and again at this (default: 95)")                                                           \
     X(SAMPLE_MS, "sample-ms", "GPUMEMPROF_SAMPLE_MS", COUNT, 200, 10, 3600000,                     \
       "milliseconds between samples of the host and cards (default: 200)")                         \
     X(MAX_SIZE, "max-size", "GPUMEMPROF_MAX_SIZE", SIZE, 1 << 30, 1 << 16, INT64_MAX,              \

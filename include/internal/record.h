@@ -32,6 +32,11 @@ enum record_kind {
     RECORD_EXCEPTION = 16,     /* failure: size; texts: type and message of Python's uncaught one */
     RECORD_EXIT = 17,          /* exit */
     RECORD_EXEC = 18,          /* end: END_EXEC before the call, END_NOT_YET if it failed */
+    RECORD_STREAM =
+        19, /* stream: of the segment at address, or with 0, of a request about to fail */
+    RECORD_REGION_BEGIN = 20, /* region; texts: its name, or none for one that only measures */
+    RECORD_REGION_END = 21,   /* region */
+    RECORD_STEP = 22,         /* the job says that a step has ended */
 
     /* From the collector. */
     RECORD_STRING = 32,      /* the next string's bytes */
@@ -44,6 +49,7 @@ enum record_kind {
     RECORD_CARD_SAMPLE = 39, /* card; struct neighbour[] */
     RECORD_DUMP = 40,        /* dump; texts: the dump's name, or none if it was removed */
     RECORD_END = 41,         /* end */
+    RECORD_ALERT = 42,       /* alert; texts: the sentence */
 
     /* Only in the ring. The collector turns these into strings, frames and stacks. */
     RECORD_DEFINE_MODULE = 64,       /* module; texts: path */
@@ -60,6 +66,7 @@ enum record_flag {
     FLAG_TRUNCATED = 1 << 4,     /* a stack's outer frames were left out */
     FLAG_OUT_OF_MEMORY = 1 << 5, /* an exception that is about memory */
     FLAG_ANY_MEMORY = 1 << 6,    /* a release that also accepts pinned memory, as hipFree does */
+    FLAG_BACKWARD = 1 << 7,      /* a stack of autograd's backward pass */
 };
 
 enum memory_kind {
@@ -143,8 +150,18 @@ struct record {
         } exit;
         struct {
             uint32_t file, function, module, source;
-            uint64_t line, offset, origin;
+            uint64_t line, offset;
+            uint32_t origin, scope;
         } frame;
+        struct {
+            uint64_t id, wants_result;
+        } region;
+        struct {
+            uint64_t address, id, is_capturing;
+        } stream;
+        struct {
+            uint64_t percent, step, fails_at_step; /* a leak has no percent */
+        } alert;
         struct {
             uint64_t op, owner, python_count, site;
         } stack_of;

@@ -109,3 +109,8 @@ bool handshake_collector_lives(const struct link *link)
     close(fd);
     return !is_zombie;
 }
+
+const char *handshake_folder(void)
+{
+    return folder;
+}

@@ -17,3 +17,6 @@ bool handshake(struct link *link, bool is_forked);
 
 /* Safe in a signal handler. */
 bool handshake_collector_lives(const struct link *link);
+
+/* The run folder, once a handshake has succeeded. */
+const char *handshake_folder(void);

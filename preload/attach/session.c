@@ -100,10 +100,21 @@ void session_notice(const char *text)
     session_emit_texts(&(struct record){.kind = RECORD_NOTICE}, text, "");
 }
 
-static void await_ring(struct ring *ring)
+SLOW_PATH void session_print_mail(struct ring *ring)
 {
     static char mail[RING_MAILBOX_BYTES];
     static atomic_flag printing = ATOMIC_FLAG_INIT;
+
+    if (atomic_flag_test_and_set(&printing))
+        return;
+    size_t size = ring_take_mail(ring, mail);
+    if (size)
+        guest_write(mail, size);
+    atomic_flag_clear(&printing);
+}
+
+static void await_ring(struct ring *ring)
+{
     uint64_t position = atomic_load(&ring->head), deadline_ns = clock_now_ns() + AWAIT_NS;
 
     for (;;) {
@@ -115,12 +126,7 @@ static void await_ring(struct ring *ring)
             break;
         }
     }
-    if (!atomic_flag_test_and_set(&printing)) {
-        size_t size = ring_take_mail(ring, mail);
-        if (size)
-            guest_write(mail, size);
-        atomic_flag_clear(&printing);
-    }
+    session_print_mail(ring);
 }
 
 void session_await(void)

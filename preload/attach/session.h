@@ -27,6 +27,9 @@ static inline bool session_ready(void)
 
 bool session_emit_when_full(struct ring *ring, const struct record *record, struct payload payload);
 
+/* Prints the lines that the collector has left for us. */
+void session_print_mail(struct ring *ring);
+
 /* Stamps the time and sends the record. False if it was dropped. */
 static inline bool session_emit(struct record *record, struct payload payload)
 {
@@ -34,6 +37,8 @@ static inline bool session_emit(struct record *record, struct payload payload)
 
     if (unlikely(!ring))
         return false;
+    if (unlikely(ring_has_mail(ring)))
+        session_print_mail(ring);
     record->time_ns = clock_now_ns();
     return likely(ring_push(ring, record, payload)) ||
            session_emit_when_full(ring, record, payload);

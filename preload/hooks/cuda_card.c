@@ -160,7 +160,7 @@ int cuda_acquired(const struct call *call, struct acquisition acquisition)
     return acquisition.error;
 }
 
-static bool is_capturing(CUstream stream)
+bool cuda_is_capturing(CUstream stream)
 {
     __auto_type ask = REAL_FUNCTION(cuStreamIsCapturing, LIBCUDA);
     CUstreamCaptureStatus status;
@@ -209,7 +209,7 @@ int cuda_acquired_on_stream(const struct call *call, struct acquisition acquisit
         return acquisition.error;
     /* Under capture the call only adds a node to a graph. Other errors may mean bad handles. */
     bool handles_are_good = !acquisition.error || acquisition.error == ERROR_OUT_OF_MEMORY;
-    if (!handles_are_good || !is_capturing(stream)) {
+    if (!handles_are_good || !cuda_is_capturing(stream)) {
         /* A failure leaves no pointer to ask about, and the free bytes must be that card's. */
         __attribute__((cleanup(leave_context), unused)) bool entered =
             acquisition.error == ERROR_OUT_OF_MEMORY && enter_context_of(stream);

@@ -14,6 +14,8 @@ int cuda_current_device(void);
 /* Known only if `device` is the current one. */
 struct card_memory cuda_card_memory(uint16_t device);
 
+bool cuda_is_capturing(CUstream stream);
+
 /* The device's primary context if it is active, else NULL. */
 CUcontext cuda_primary_context(CUdevice device);
 

@@ -48,6 +48,31 @@ static bool is_gpu(struct c10_device device)
     return device.type == C10_CUDA || device.type == C10_HIP;
 }
 
+struct c10_stream {
+    struct c10_device device;
+    int64_t id;
+};
+
+/* The hook names no stream, so ask when a segment is new or a request has failed. The allocator has
+ * just asked the same, so nothing is created. */
+static SLOW_PATH void report_stream(uint16_t device, uint64_t address)
+{
+    static struct real current = REAL("_ZN3c104cuda20getCurrentCUDAStreamEa", "libc10_cuda");
+    static struct real raw = REAL("_ZNK3c104cuda10CUDAStream6streamEv", "libc10_cuda");
+    struct c10_stream (*get_current)(int8_t) = real_get(&current);
+    CUstream (*get_raw)(const struct c10_stream *) = real_get(&raw);
+
+    guest.reserved_device = 0;
+    if (DEVICE_KIND(device) != DEVICE_CUDA || !get_current || !get_raw)
+        return;
+    struct c10_stream stream = get_current((int8_t)DEVICE_INDEX(device));
+    CUstream handle = get_raw(&stream);
+    session_emit(&(struct record){RECORD_STREAM, .device = device,
+                                  .stream = {address, (uintptr_t)handle,
+                                             handle && cuda_is_capturing(handle)}},
+                 NO_PAYLOAD);
+}
+
 static void cpu_allocated(void *address, size_t size, const void *caller)
 {
     int saved_errno;
@@ -77,6 +102,8 @@ void memory_usage(void *address, int64_t change, size_t allocated, size_t reserv
         struct record record = {change > 0 ? RECORD_ALLOC : RECORD_FREE, FLAG_HAS_TOTAL,
                                 gpu_of(device),
                                 .block = {(uintptr_t)address, (uint64_t)llabs(change), allocated}};
+        if (unlikely(guest.reserved_device == record.device) && change > 0)
+            report_stream(record.device, record.block.address);
         if (change > 0)
             record.keyed.stack_key = stack_capture(__builtin_return_address(0));
         session_emit(&record, NO_PAYLOAD);
@@ -105,6 +132,7 @@ void out_of_memory(int64_t size, size_t allocated, size_t reserved, struct c10_d
         struct record record =
             events_refusal(id, (uint64_t)size, card.free_bytes, card.total_bytes);
         cuda_describe(id);
+        report_stream(id, 0);
         events_failure(&record, __builtin_return_address(0));
         guest_leave(saved_errno);
     }

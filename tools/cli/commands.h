@@ -5,6 +5,7 @@ enum exit_status {
     EXIT_FINE = 0,
     EXIT_ERROR = 1,
     EXIT_USAGE = 2,
+    EXIT_FINDINGS = 3,
 };
 
 int command_run(int argc, char **argv);

@@ -1,9 +1,8 @@
 /* report.c: `gpumemprof report`. */
 #include <getopt.h>
 
-#include "analysis/load.h"
 #include "cli/commands.h"
-#include "internal/run.h"
+#include "cli/inputs.h"
 #include "report/json.h"
 #include "report/text.h"
 #include "util/log.h"
@@ -27,16 +26,6 @@ struct request {
     struct page page;
 };
 
-static bool read_number(const char *flag, uint64_t *number)
-{
-    static const struct option_row whole = {.type = OPTION_TYPE_COUNT, .most = INT32_MAX};
-
-    if (option_parse(&whole, optarg, number))
-        return true;
-    log_error("--%s must be a whole number, not \"%s\".", flag, optarg);
-    return false;
-}
-
 /* Returns -1 to go on, else the exit status. */
 static int read_options(int argc, char **argv, struct request *request)
 {
@@ -56,7 +45,7 @@ static int read_options(int argc, char **argv, struct request *request)
             return fputs(usage, stdout) < 0;
         if (option == '?' || option == ':')
             return usage_error("gpumemprof report", option, argv);
-        if (number && !read_number(flags[index].name, number))
+        if (number && !inputs_number(flags[index].name, optarg, number))
             return EXIT_USAGE;
         request->as_json |= option == 'j';
         request->with_blocks |= option == 'b';
@@ -71,48 +60,21 @@ static int read_options(int argc, char **argv, struct request *request)
     return -1;
 }
 
-static bool is_wanted(const struct member *member, const void *context)
-{
-    const struct request *request = context;
-
-    return (request->pid == UNKNOWN || request->pid == member->ledger->process.pid) &&
-           (request->rank == UNKNOWN || request->rank == ledger_rank(member->ledger));
-}
-
-/* Returns an error, or NULL. */
-static char *load(struct job *job, char **paths, const struct request *request)
-{
-    AUTO_FREE char *newest = *paths ? NULL : job_find_newest();
-    char *error = newest ? job_load(job, newest, request->mode) : NULL;
-
-    if (!*paths && !newest)
-        return alloc_printf("there is no run in this folder or in " RUNS_FOLDER "/. Name one, or "
-                            "record one with `gpumemprof-run COMMAND`.");
-    for (; *paths && !error; paths++)
-        error = job_load(job, *paths, request->mode);
-    return error;
-}
-
 int command_report(int argc, char **argv)
 {
     struct request request = {.pid = UNKNOWN, .rank = UNKNOWN, .page = page_for_stream(stdout)};
-    struct job job = {0};
+    struct job job = {0}, wanted;
     int status = read_options(argc, argv, &request);
 
     if (status >= 0)
         return status;
-    AUTO_FREE char *error = load(&job, argv + optind, &request);
-    struct job wanted = job_select(&job, is_wanted, &request);
-    if (!error && !wanted.members.count)
-        error = alloc_printf("no process has that pid or rank. Without --pid and --rank, the "
-                             "report lists them all.");
-    if (error)
-        log_error("%s", error);
-    else if (request.as_json)
+    bool is_loaded = inputs_load(&job, &wanted, argv + optind, request.mode,
+                                 (struct selection){request.pid, request.rank});
+    if (is_loaded && request.as_json)
         json_print(stdout, report_json(&wanted, request.with_blocks));
-    else
+    else if (is_loaded)
         report_text(&request.page, &wanted);
     VECTOR_FREE(&wanted.members);
     job_free(&job);
-    return error ? EXIT_ERROR : EXIT_FINE;
+    return is_loaded ? EXIT_FINE : EXIT_ERROR;
 }

@@ -1,0 +1,83 @@
+#include "analysis/outlook.h"
+
+#include "analysis/breakdown.h"
+
+leak_list outlook_leaks(const struct ledger *ledger, const struct device *device)
+{
+    leak_list leaks = {0};
+
+    VECTOR_EACH(leak, &device->growth.leaks)
+        if (!leak->is_periodic && !ledger->process.lost_events)
+            *VECTOR_ADD(&leaks) = *leak;
+    return leaks;
+}
+
+static uint64_t less(uint64_t bytes, uint64_t taken)
+{
+    return bytes > taken ? bytes - taken : 0;
+}
+
+struct forecast outlook_forecast(const struct ledger *ledger, const struct device *device)
+{
+    __auto_type card = &device->now.figures;
+    __auto_type steps = &device->steps.state;
+    struct forecast forecast = {steps->number, UNKNOWN};
+    leak_list leaks = outlook_leaks(ledger, device);
+    uint64_t bytes_per_step = 0;
+
+    VECTOR_EACH(leak, &leaks) {
+        forecast.leaked_bytes += leak->grown_bytes;
+        bytes_per_step += leak->pace_bytes;
+    }
+    VECTOR_FREE(&leaks);
+    if (!bytes_per_step || card->total_bytes == UNKNOWN)
+        return forecast;
+
+    /* Some of the cache is always wasted; much more than that would be released under pressure. */
+    uint64_t waste_bytes = less(steps->reserved_bytes, steps->last_peak_bytes);
+    waste_bytes = waste_bytes < card->total_bytes / 16 ? waste_bytes : card->total_bytes / 16;
+    forecast.room_bytes =
+        less(less(card->total_bytes, card->outside_bytes == UNKNOWN ? 0 : card->outside_bytes),
+             steps->last_peak_bytes + waste_bytes);
+    forecast.fails_at_step = steps->number + forecast.room_bytes / bytes_per_step;
+    return forecast;
+}
+
+struct fit outlook_fit(const struct job *job, const struct ledger *ledger,
+                       const struct device *device)
+{
+    uint64_t capacity_bytes = job->capacity_bytes
+                                  ?: *ledger_label(ledger, "simulated")
+                                     ? device->now.figures.total_bytes
+                                     : UNKNOWN;
+
+    if (capacity_bytes == UNKNOWN || !DEVICE_IS_GPU(device->facts.id))
+        return (struct fit){0};
+    struct breakdown breakdown = breakdown_of(ledger, &device->fullest);
+    struct fit fit = {capacity_bytes, device->reserved.total.peak_bytes,
+                      device->allocated.total.peak_bytes};
+
+    VECTOR_EACH(row, &breakdown.rows) {
+        if (row->kind == ROW_UNATTRIBUTED && row->bytes != UNKNOWN) {
+            fit.needed_bytes += row->bytes;
+            fit.least_needed_bytes += row->bytes;
+        }
+    }
+    VECTOR_FREE(&breakdown.rows);
+    VECTOR_EACH(oom, &ledger->failures.ooms) {
+        uint64_t asked_bytes =
+            oom->facts.requested_bytes == UNKNOWN ? 0 : oom->facts.requested_bytes;
+        if (oom->facts.device != device->facts.id || oom->facts.outcome == OUTCOME_CAUGHT)
+            continue;
+        fit.ran_out = true;
+        if (oom->card.figures.reserved_bytes + asked_bytes > fit.needed_bytes)
+            fit.needed_bytes = oom->card.figures.reserved_bytes + asked_bytes;
+        if (oom->card.figures.allocated_bytes + asked_bytes > fit.least_needed_bytes)
+            fit.least_needed_bytes = oom->card.figures.allocated_bytes + asked_bytes;
+    }
+    bool failed_on_as_much = fit.ran_out && capacity_bytes <= device->now.figures.total_bytes;
+    fit.verdict = fit.least_needed_bytes > capacity_bytes || failed_on_as_much ? "no"
+                  : fit.needed_bytes > capacity_bytes || fit.ran_out           ? "maybe"
+                                                                               : "yes";
+    return fit;
+}

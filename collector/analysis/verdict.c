@@ -1,0 +1,326 @@
+#include "analysis/verdict.h"
+
+#include "analysis/ranks.h"
+#include "analysis/sites.h"
+#include "ledger/traits.h"
+
+#define MIB ((uint64_t)1 << 20)
+
+/* PyTorch asks the driver for up to this much more than the request. */
+#define ROUNDING_BYTES (20 * MIB)
+
+/* A holder is blamed only if it has this share of the card. The steps before a leak's last one all
+ * fitted, which is evidence in itself, so a leak needs less. */
+#define LARGE_SHARE 5
+#define LEAK_SHARE 25
+
+struct inquiry {
+    const struct job *job;
+    const struct ledger *ledger;
+    const struct oom *oom;
+    struct verdict verdict;
+};
+
+const char *cause_name(enum cause cause)
+{
+    static const char *const names[] = {"unknown",           "leak",           "fragmentation",
+                                        "oversized_request", "working_set",    "outside_framework",
+                                        "idle_cache",        "other_process",  "memory_cap",
+                                        "held_by_exception", "stranded_cache", "host_memory"};
+    return names[cause];
+}
+
+uint64_t verdict_batch_bytes(const struct verdict *verdict)
+{
+    const uint64_t *bytes = verdict->categories.bytes;
+    return bytes[CATEGORY_ACTIVATIONS] + bytes[CATEGORY_TEMPORARIES] + bytes[CATEGORY_INPUTS];
+}
+
+static uint64_t less(uint64_t bytes, uint64_t taken)
+{
+    return bytes > taken ? bytes - taken : 0;
+}
+
+/* All of the holdings' bytes, with their largest line as the culprit. */
+static struct suspect largest_of(enum cause cause, const struct ledger *ledger,
+                                 const holding_list *holdings)
+{
+    struct site_list list = sites_of_holdings(&ledger->catalog, holdings);
+    struct suspect suspect = {cause, list.total.bytes};
+
+    if (list.sites.count)
+        suspect = (struct suspect){cause, list.total.bytes, ledger, list.sites.items[0].stack,
+                                   list.sites.items[0].share};
+    sites_free(&list);
+    return suspect;
+}
+
+static struct suspect the_request(const struct inquiry *inquiry, enum cause cause, uint64_t bytes)
+{
+    __auto_type facts = &inquiry->oom->facts;
+    return (struct suspect){cause,
+                            bytes,
+                            facts->stack ? inquiry->ledger : NULL,
+                            facts->stack,
+                            {facts->requested_bytes, 1}};
+}
+
+static bool is_leaking(const struct inquiry *inquiry, uint64_t stack)
+{
+    const struct catalog *catalog = &inquiry->ledger->catalog;
+
+    VECTOR_EACH(leak, &inquiry->oom->leaks)
+        if (catalog_site_key(catalog, leak->stack) == catalog_site_key(catalog, stack))
+            return true;
+    return false;
+}
+
+/* Leaks pin segments, and those idle bytes are theirs; unless the pins are tiny beside what they
+ * hold idle, which a different allocator would cure. */
+static void suspect_leak_and_fragmentation(const struct inquiry *inquiry, uint64_t stranded_bytes,
+                                           struct suspect *leak, struct suspect *fragmentation)
+{
+    const struct oom *oom = inquiry->oom;
+    uint64_t grown_bytes = 0, pinned_bytes = 0;
+
+    VECTOR_EACH(line, &oom->leaks)
+        grown_bytes += line->grown_bytes;
+    VECTOR_EACH(pin, &oom->segments.pins)
+        pinned_bytes += is_leaking(inquiry, pin->stack) ? pin->share.bytes : 0;
+    pinned_bytes = pinned_bytes / 4 > grown_bytes ? 0 : pinned_bytes;
+
+    *leak = (struct suspect){CAUSE_LEAK};
+    if (oom->leaks.count)
+        *leak = (struct suspect){CAUSE_LEAK, grown_bytes + pinned_bytes, inquiry->ledger,
+                                 oom->leaks.items[0].stack, oom->leaks.items[0].held};
+    *fragmentation = largest_of(CAUSE_FRAGMENTATION, inquiry->ledger, &oom->segments.pins);
+    fragmentation->bytes = less(fragmentation->bytes, pinned_bytes + stranded_bytes);
+}
+
+/* Idle bytes that the request could not have had. PyTorch releases every wholly idle segment that
+ * it can before it gives up, so any that is left is in a private pool. */
+static struct suspect suspect_stranded(const struct inquiry *inquiry, uint64_t *pinned_bytes)
+{
+    __auto_type facts = &inquiry->oom->facts;
+    holding_list idle = {0};
+
+    VECTOR_EACH(segment, &inquiry->oom->segments.segments) {
+        uint64_t idle_bytes = segment->size_bytes - segment->live_bytes;
+        bool is_elsewhere = segment->stream != UNKNOWN && facts->stream != UNKNOWN &&
+                            segment->stream != facts->stream;
+
+        if (idle_bytes && (segment->in_graph || (facts->reporter == REPORTER_FRAMEWORK &&
+                                                 (!segment->blocks || is_elsewhere)))) {
+            *VECTOR_ADD(&idle) = (struct holding){segment->stack, {idle_bytes, 1}};
+            *pinned_bytes += segment->blocks ? idle_bytes : 0;
+        }
+    }
+    struct suspect suspect = largest_of(CAUSE_STRANDED_CACHE, inquiry->ledger, &idle);
+    VECTOR_FREE(&idle);
+    return suspect;
+}
+
+/* What libraries hold, other than the one whose request failed and the framework. */
+static struct suspect suspect_libraries(const struct inquiry *inquiry)
+{
+    const struct catalog *catalog = &inquiry->ledger->catalog;
+    uint64_t asker = catalog_stack(catalog, inquiry->oom->facts.stack)->owner;
+    holding_list theirs = {0};
+
+    VECTOR_EACH(holding, &inquiry->oom->reserved) {
+        uint64_t owner = catalog_stack(catalog, holding->stack)->owner;
+        if (owner != asker && strcmp(catalog_text(catalog, owner), "pytorch") != 0 &&
+            !is_leaking(inquiry, holding->stack))
+            *VECTOR_ADD(&theirs) = *holding;
+    }
+    struct suspect suspect = largest_of(CAUSE_OUTSIDE_FRAMEWORK, inquiry->ledger, &theirs);
+    VECTOR_FREE(&theirs);
+    return suspect;
+}
+
+static struct suspect largest_line_on(enum cause cause, const struct ledger *ledger,
+                                      const struct device *device)
+{
+    holding_list holdings = {0};
+
+    tally_list(&device->allocated, MOMENT_PEAK, &holdings);
+    struct suspect suspect = largest_of(cause, ledger, &holdings);
+    VECTOR_FREE(&holdings);
+    return suspect;
+}
+
+static struct suspect suspect_neighbours(const struct inquiry *inquiry)
+{
+    const struct ledger *ledger = inquiry->ledger;
+    const struct card *card = &inquiry->oom->card;
+    const struct device *own = ledger_find_device(ledger, inquiry->oom->facts.device);
+    struct suspect suspect = {CAUSE_OTHER_PROCESS};
+    uint64_t outside_bytes =
+        card->figures.outside_bytes == UNKNOWN ? 0 : card->figures.outside_bytes;
+
+    VECTOR_EACH(member, &(inquiry->job->whole ?: inquiry->job)->members)
+        VECTOR_EACH(device, &member->ledger->devices)
+            if (own && card->neighbours.count &&
+                member->ledger->process.pid == card->neighbours.items[0].pid &&
+                ranks_is_same_card(ledger, own, member->ledger, device))
+                suspect = largest_line_on(CAUSE_OTHER_PROCESS, member->ledger, device);
+
+    /* Where the driver hides pids, what is outside is theirs but for our own context. */
+    bool is_hidden = card->figures.others_bytes == UNKNOWN || card->figures.others_are_partial;
+    uint64_t context_bytes = card->figures.total_bytes / 16;
+    suspect.bytes = is_hidden ? less(outside_bytes, context_bytes) : card->figures.others_bytes;
+    if (card->figures.others_bytes != UNKNOWN && card->figures.others_bytes > suspect.bytes)
+        suspect.bytes = card->figures.others_bytes;
+    return suspect;
+}
+
+static struct suspect suspect_first_attempt(const struct inquiry *inquiry)
+{
+    holding_list kept = {0};
+
+    VECTOR_EACH(holding, &inquiry->oom->carried) {
+        enum category category = category_of(&inquiry->ledger->catalog, holding->stack);
+        if (category != CATEGORY_PARAMETERS && category != CATEGORY_OPTIMIZER_STATE &&
+            category != CATEGORY_WORKSPACES && !is_leaking(inquiry, holding->stack))
+            *VECTOR_ADD(&kept) = *holding;
+    }
+    struct suspect suspect = largest_of(CAUSE_HELD_BY_EXCEPTION, inquiry->ledger, &kept);
+    VECTOR_FREE(&kept);
+    return suspect;
+}
+
+static int compare_suspects(const void *a, const void *b)
+{
+    const struct suspect *left = a, *right = b;
+    return COMPARE(right->bytes, left->bytes) ?: COMPARE(left->cause, right->cause);
+}
+
+static void line_up(struct inquiry *inquiry)
+{
+    struct suspect *suspects = inquiry->verdict.runners_up;
+    uint64_t stranded_pinned_bytes = 0;
+
+    suspects[0] = suspect_stranded(inquiry, &stranded_pinned_bytes);
+    suspect_leak_and_fragmentation(inquiry, stranded_pinned_bytes, &suspects[1], &suspects[2]);
+    suspects[3] = suspect_libraries(inquiry);
+    suspects[4] = suspect_neighbours(inquiry);
+    suspects[5] = suspect_first_attempt(inquiry);
+    qsort(suspects, CAUSE_COUNT, sizeof *suspects, compare_suspects);
+}
+
+/* What would be there even if the step needed nothing else. */
+static uint64_t persistent_bytes(const struct inquiry *inquiry)
+{
+    const struct catalog *catalog = &inquiry->ledger->catalog;
+    uint64_t bytes = 0;
+
+    VECTOR_EACH(holding, &inquiry->oom->holdings) {
+        enum category category = category_of(catalog, holding->stack);
+        const struct stack *stack = catalog_stack(catalog, holding->stack);
+        bool is_set_up = category == CATEGORY_OTHER && stack->traits & TRAIT_CREATES &&
+                         stack->phase == PHASE_OTHER &&
+                         strcmp(catalog_text(catalog, stack->owner), "pytorch") == 0 &&
+                         !is_leaking(inquiry, holding->stack);
+        if (is_set_up || category <= CATEGORY_OPTIMIZER_STATE)
+            bytes += holding->share.bytes;
+    }
+    return bytes;
+}
+
+static bool is_oversized(const struct inquiry *inquiry)
+{
+    __auto_type facts = &inquiry->oom->facts;
+    uint64_t capacity_bytes = inquiry->oom->card.figures.total_bytes,
+             asked_bytes = facts->requested_bytes;
+    const struct stack *stack = catalog_stack(&inquiry->ledger->catalog, facts->stack);
+
+    /* One more parameter, gradient or moment is part of the model, however large. */
+    bool is_the_models = stack->phase == PHASE_OPTIMIZER || stack->phase == PHASE_BACKWARD ||
+                         stack->traits & TRAIT_PARAMETER;
+    return asked_bytes > capacity_bytes ||
+           (!is_the_models && asked_bytes >= capacity_bytes / 4 &&
+            asked_bytes + inquiry->verdict.persistent_bytes > capacity_bytes);
+}
+
+/* The causes that the request's own figures prove. */
+static enum cause direct_cause(const struct inquiry *inquiry)
+{
+    __auto_type facts = &inquiry->oom->facts;
+    const struct verdict *verdict = &inquiry->verdict;
+
+    if (facts->requested_bytes == UNKNOWN)
+        return CAUSE_UNKNOWN;
+    if (facts->reporter == REPORTER_FRAMEWORK && facts->free_bytes != UNKNOWN &&
+        facts->free_bytes >= facts->requested_bytes + (facts->driver_refused ? ROUNDING_BYTES : 0))
+        return facts->driver_refused ? CAUSE_UNKNOWN : CAUSE_MEMORY_CAP;
+    if (facts->reporter == REPORTER_DRIVER && verdict->shortfall_bytes == 0 &&
+        verdict->idle.releasable_bytes && facts->free_bytes < facts->requested_bytes)
+        return CAUSE_IDLE_CACHE;
+    return is_oversized(inquiry) ? CAUSE_OVERSIZED_REQUEST : CAUSE_UNKNOWN;
+}
+
+static struct suspect blame_a_holder(struct inquiry *inquiry)
+{
+    struct verdict *verdict = &inquiry->verdict;
+    __auto_type facts = &inquiry->oom->facts;
+    uint64_t capacity_bytes = inquiry->oom->card.figures.total_bytes;
+    uint64_t shortfall_bytes = verdict->shortfall_bytes == UNKNOWN ? 0 : verdict->shortfall_bytes;
+
+    /* The driver refused though it had room: nothing that we can see is at fault. */
+    if (facts->free_bytes != UNKNOWN && facts->requested_bytes != UNKNOWN &&
+        facts->free_bytes >= facts->requested_bytes + ROUNDING_BYTES)
+        return (struct suspect){CAUSE_UNKNOWN};
+    for (struct suspect *suspect = verdict->runners_up; suspect->bytes; suspect++) {
+        if (suspect->bytes < shortfall_bytes ||
+            suspect->bytes <
+                capacity_bytes / (suspect->cause == CAUSE_LEAK ? LEAK_SHARE : LARGE_SHARE))
+            continue;
+        struct suspect blamed = *suspect;
+        for (; suspect->bytes; suspect++)
+            suspect[0] = suspect[1];
+        return blamed;
+    }
+    if (verdict->shortfall_bytes == UNKNOWN ||
+        inquiry->oom->card.figures.allocated_bytes + facts->requested_bytes < capacity_bytes / 2)
+        return (struct suspect){CAUSE_UNKNOWN};
+    return largest_of(CAUSE_WORKING_SET, inquiry->ledger, &inquiry->oom->holdings);
+}
+
+static struct suspect blame_the_host(const struct inquiry *inquiry)
+{
+    const struct oom *oom = inquiry->oom;
+    struct suspect largest = largest_of(CAUSE_HOST_MEMORY, inquiry->ledger, &oom->holdings);
+
+    if (oom->facts.stack && (oom->facts.requested_bytes == UNKNOWN ||
+                             oom->facts.requested_bytes >= largest.share.bytes))
+        return the_request(inquiry, CAUSE_HOST_MEMORY, largest.bytes);
+    return largest;
+}
+
+struct verdict verdict_of(const struct job *job, const struct member *member, const struct oom *oom)
+{
+    struct inquiry inquiry = {job, member->ledger, oom};
+    struct verdict *verdict = &inquiry.verdict;
+    __auto_type facts = &oom->facts;
+
+    verdict->idle = idle_of(&oom->segments);
+    verdict->categories = categories_of(&member->ledger->catalog, &oom->holdings);
+    verdict->persistent_bytes = persistent_bytes(&inquiry);
+    verdict->shortfall_bytes =
+        facts->requested_bytes == UNKNOWN || facts->free_bytes == UNKNOWN
+            ? UNKNOWN
+            : less(less(facts->requested_bytes, facts->free_bytes),
+                   facts->reporter == REPORTER_FRAMEWORK ? 0 : verdict->idle.releasable_bytes);
+    if (!DEVICE_IS_GPU(facts->device)) {
+        verdict->blamed = blame_the_host(&inquiry);
+    } else if (oom->card.figures.total_bytes != UNKNOWN && !member->ledger->process.lost_events) {
+        line_up(&inquiry);
+        enum cause cause = direct_cause(&inquiry);
+        verdict->blamed = cause == CAUSE_UNKNOWN ? blame_a_holder(&inquiry)
+                                                 : the_request(&inquiry, cause,
+                                                               cause == CAUSE_IDLE_CACHE
+                                                                   ? verdict->idle.releasable_bytes
+                                                                   : facts->requested_bytes);
+    }
+    return *verdict;
+}

@@ -1,0 +1,47 @@
+/* verdict.h: why an allocation failed, from the ledger's arithmetic. docs/diagnosis.md has the
+ * rules. */
+#pragma once
+
+#include "analysis/categories.h"
+#include "analysis/job.h"
+#include "analysis/pools.h"
+
+enum cause {
+    CAUSE_UNKNOWN,
+    CAUSE_LEAK,
+    CAUSE_FRAGMENTATION,
+    CAUSE_OVERSIZED_REQUEST,
+    CAUSE_WORKING_SET,
+    CAUSE_OUTSIDE_FRAMEWORK,
+    CAUSE_IDLE_CACHE,
+    CAUSE_OTHER_PROCESS,
+    CAUSE_MEMORY_CAP,
+    CAUSE_HELD_BY_EXCEPTION,
+    CAUSE_STRANDED_CACHE,
+    CAUSE_HOST_MEMORY,
+    CAUSE_COUNT
+};
+
+struct suspect {
+    enum cause cause;
+    uint64_t bytes;
+    const struct ledger *ledger; /* that `stack` is of; NULL if there is no line to name */
+    uint64_t stack;
+    struct share share; /* that line's part */
+};
+
+struct verdict {
+    struct suspect blamed;
+    struct suspect runners_up[CAUSE_COUNT]; /* largest first, ended by one with no bytes */
+    uint64_t shortfall_bytes;               /* or UNKNOWN */
+    uint64_t persistent_bytes;              /* what outlives a step */
+    struct idle_summary idle;
+    struct categories categories;
+};
+
+struct verdict verdict_of(const struct job *job, const struct member *member,
+                          const struct oom *oom);
+const char *cause_name(enum cause cause);
+
+/* The bytes that grow with the batch. */
+uint64_t verdict_batch_bytes(const struct verdict *verdict);

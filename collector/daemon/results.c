@@ -1,0 +1,83 @@
+#include "daemon/results.h"
+
+#include "analysis/sites.h"
+#include "util/text.h"
+
+#define MOST_WAITING 20000
+#define MOST_LINES 10
+
+static void add_lines(cJSON *parent, const struct catalog *catalog, const struct region_use *use)
+{
+    holding_list gains = region_gains(use);
+    struct site_list list = sites_of_holdings(catalog, &gains);
+    cJSON *lines = json_array(parent, "lines");
+
+    for (size_t at = 0; at < list.sites.count && at < MOST_LINES; at++) {
+        const struct frame *site = catalog_site(catalog, list.sites.items[at].stack);
+        cJSON *out = json_object(lines, NULL);
+
+        json_text(out, "file", catalog_text(catalog, site->file ?: site->module));
+        json_number(out, "line", site->line ?: UNKNOWN);
+        json_text(out, "function", catalog_text(catalog, site->function));
+        json_text(out, "source", catalog_text(catalog, site->source));
+        json_number(out, "bytes", list.sites.items[at].share.bytes);
+        json_number(out, "count", list.sites.items[at].share.count);
+    }
+    sites_free(&list);
+    VECTOR_FREE(&gains);
+}
+
+static void add_use(cJSON *parent, const struct catalog *catalog, const struct region_use *use)
+{
+    __auto_type facts = &use->facts;
+    cJSON *out = json_object(parent, NULL);
+
+    json_text(out, "device", text_device(facts->device).text);
+    json_number(out, "allocated_before", facts->before.inner_bytes);
+    json_number(out, "reserved_before", facts->before.outer_bytes);
+    if (!facts->taken.count && !facts->given_back.count &&
+        facts->peak.outer_bytes == facts->before.outer_bytes &&
+        facts->after.outer_bytes == facts->before.outer_bytes)
+        return; /* nothing changed */
+    json_number(out, "allocated_after", facts->after.inner_bytes);
+    json_number(out, "reserved_after", facts->after.outer_bytes);
+    json_number(out, "allocated_peak", facts->peak.inner_bytes);
+    json_number(out, "reserved_peak", facts->peak.outer_bytes);
+    json_number(out, "allocated_bytes", facts->taken.bytes);
+    json_number(out, "freed_bytes", facts->given_back.bytes);
+    json_number(out, "allocations", facts->taken.count);
+    json_number(out, "frees", facts->given_back.count);
+    add_lines(out, catalog, use);
+}
+
+void results_keep(void *context, const struct ledger *ledger, const struct region *region)
+{
+    struct results *results = context;
+
+    if (!region->facts.wants_result)
+        return;
+    if (results->count >= MOST_WAITING) {
+        results->dropped++;
+        return;
+    }
+    results->waiting = results->waiting ?: json_array(NULL, NULL);
+    results->count++;
+
+    cJSON *out = json_object(results->waiting, NULL);
+    json_number(out, "id", region->facts.id);
+    cJSON *devices = json_array(out, "devices");
+    VECTOR_EACH(use, &region->uses)
+        add_use(devices, &ledger->catalog, use);
+}
+
+void results_hand_over(struct results *results, cJSON *answer)
+{
+    json_add(answer, "regions", results->waiting ?: json_array(NULL, NULL));
+    json_number(answer, "dropped", results->dropped);
+    *results = (struct results){0};
+}
+
+void results_free(struct results *results)
+{
+    cJSON_Delete(results->waiting);
+}

@@ -1,0 +1,292 @@
+#include "report/explain.h"
+
+#include "analysis/sites.h"
+#include "ledger/traits.h"
+#include "report/page.h"
+
+#define SIZE(bytes) text_size(bytes).text
+#define COUNT(count) text_count(count).text
+
+struct facts {
+    const struct ledger *ledger;
+    const struct oom *oom;
+    const struct verdict *verdict;
+    const char *place; /* the culprit's */
+    uint64_t asked_bytes, blamed_bytes, line_bytes;
+};
+
+void explanation_free(struct explanation *explanation)
+{
+    free(explanation->why);
+    free(explanation->advice);
+}
+
+static char *copy(const char *text)
+{
+    return alloc_printf("%s", text);
+}
+
+char *explain_leak(const struct ledger *ledger, const struct leak *leak)
+{
+    AUTO_FREE char *place = page_place(ledger, catalog_site(&ledger->catalog, leak->stack));
+
+    return alloc_printf("%s keeps %s more each step, since step %s", place,
+                        SIZE(leak->bytes_per_step), COUNT(leak->since_step));
+}
+
+/* A module's inner tensors are kept only by the graph. */
+static bool keeps_a_graph(const struct facts *facts)
+{
+    uint64_t blocks = 0, steps = facts->oom->facts.step - facts->oom->leaks.items[0].since_step + 1;
+
+    VECTOR_EACH(leak, &facts->oom->leaks)
+        if (catalog_stack(&facts->ledger->catalog, leak->stack)->phase == PHASE_FORWARD)
+            blocks += leak->held.count;
+    return blocks >= steps + steps / 2;
+}
+
+static struct explanation explain_a_leak(const struct facts *facts)
+{
+    const struct leak *leak = facts->oom->leaks.items;
+    AUTO_FREE char *growth = explain_leak(facts->ledger, leak);
+    AUTO_FREE char *bursts = leak->bursts
+                                 ? alloc_printf(" Its earlier frees came in %s burst%s, as when "
+                                                "Python's collector breaks reference cycles.",
+                                                COUNT(leak->bursts), leak->bursts == 1 ? "" : "s")
+                                 : copy("");
+
+    return (struct explanation){
+        alloc_printf("A leak. %s. By step %s, %s line%s had piled up %s.%s", growth,
+                     COUNT(facts->oom->facts.step), COUNT(facts->oom->leaks.count),
+                     facts->oom->leaks.count == 1 ? "" : "s", SIZE(facts->blamed_bytes), bursts),
+        alloc_printf("That line allocated the tensors; look for what holds on to them. %s",
+                     leak->bursts ? "Break the reference cycle, or call gc.collect() each step."
+                     : keeps_a_graph(facts)
+                         ? "They are activations, so a whole graph is being kept: detach() a loss "
+                           "or output before storing it, and validate under torch.no_grad()."
+                         : "Store results with .detach().cpu() or .item(), bound any cache, and "
+                           "call gc.collect() if they are in reference cycles.")};
+}
+
+static struct explanation explain_fragmentation(const struct facts *facts)
+{
+    uint64_t pin_bytes =
+        sites_share_of(&facts->ledger->catalog, &facts->oom->holdings, facts->verdict->blamed.stack)
+            .bytes;
+
+    return (struct explanation){
+        alloc_printf("Fragmentation. %s is idle in the cache, but the largest free block is %s and "
+                     "the request was %s. %s from %s pins %s.",
+                     SIZE(facts->verdict->idle.idle_bytes),
+                     SIZE(facts->verdict->idle.largest_free_bytes), SIZE(facts->asked_bytes),
+                     SIZE(pin_bytes), facts->place, SIZE(facts->line_bytes)),
+        copy("Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, or allocate that line's "
+             "long-lived tensors before the large ones.")};
+}
+
+static struct explanation explain_oversized(const struct facts *facts)
+{
+    uint64_t capacity_bytes = facts->oom->card.figures.total_bytes,
+             kept_bytes = facts->verdict->persistent_bytes;
+    uint64_t room_bytes = capacity_bytes > kept_bytes ? capacity_bytes - kept_bytes : 0;
+
+    return (struct explanation){
+        alloc_printf("One oversized request. %s asks for %s at once, which could never fit on %s "
+                     "beside the %s that stays. It was short by %s.",
+                     facts->place, SIZE(facts->asked_bytes), SIZE(capacity_bytes), SIZE(kept_bytes),
+                     SIZE(facts->verdict->shortfall_bytes)),
+        alloc_printf("Check that line's shapes for an unintended broadcast, or compute it in at "
+                     "least %s chunks.",
+                     COUNT(facts->asked_bytes / (room_bytes / 2 + 1) + 1))};
+}
+
+static struct explanation explain_working_set(const struct facts *facts)
+{
+    const uint64_t *bytes = facts->verdict->categories.bytes;
+    uint64_t batch_bytes = verdict_batch_bytes(facts->verdict), all_bytes = facts->blamed_bytes + 1;
+    bool is_the_optimizers =
+        catalog_stack(&facts->ledger->catalog, facts->oom->facts.stack)->phase == PHASE_OPTIMIZER;
+
+    return (struct explanation){
+        alloc_printf("The step is too large; nothing grows. It was short by at least %s, with %s "
+                     "in parameters, %s in gradients, %s in optimizer "
+                     "state and %s (%.0f%%) that scales with the batch. %s holds most, %s.",
+                     SIZE(facts->verdict->shortfall_bytes), SIZE(bytes[CATEGORY_PARAMETERS]),
+                     SIZE(bytes[CATEGORY_GRADIENTS]), SIZE(bytes[CATEGORY_OPTIMIZER_STATE]),
+                     SIZE(batch_bytes), 100.0 * (double)batch_bytes / (double)all_bytes,
+                     facts->place, SIZE(facts->line_bytes)),
+        is_the_optimizers
+            ? copy("The optimizer's state and scratch space did not fit, and a smaller batch won't "
+                   "help. Use an optimizer with less state, such as SGD, or shard it.")
+        : batch_bytes >= all_bytes / 5
+            ? alloc_printf("Use a smaller batch with gradient accumulation: half would save %s. "
+                           "Activation checkpointing or bfloat16 also cut that part.",
+                           SIZE(batch_bytes / 2))
+            : copy("Little of it is known to scale with the batch. Make the largest lines' tensors "
+                   "smaller, keep them in bfloat16, or shard them.")};
+}
+
+static struct explanation explain_library(const struct facts *facts)
+{
+    const char *owner = ledger_text(
+        facts->ledger, catalog_stack(&facts->ledger->catalog, facts->verdict->blamed.stack)->owner);
+
+    return (struct explanation){
+        alloc_printf("Other libraries in this process hold %s. %s took %s, called from %s.",
+                     SIZE(facts->blamed_bytes), owner, SIZE(facts->line_bytes), facts->place),
+        alloc_printf("Limit or release what %s reserves%s; at least %s more was needed.", owner,
+                     strstr(owner, "xla")          ? " (XLA_PYTHON_CLIENT_PREALLOCATE=false)"
+                     : strstr(owner, "tensorflow") ? " (TF_FORCE_GPU_ALLOW_GROWTH=true)"
+                                                   : "",
+                     SIZE(facts->verdict->shortfall_bytes))};
+}
+
+static struct explanation explain_neighbours(const struct facts *facts)
+{
+    const struct neighbour *largest =
+        facts->oom->card.neighbours.count ? facts->oom->card.neighbours.items : NULL;
+    AUTO_FREE char *rank = largest && largest->rank != UNKNOWN
+                               ? alloc_printf(", rank %s,", COUNT(largest->rank))
+                               : copy("");
+    AUTO_FREE char *who =
+        largest ? alloc_printf(" Pid %llu%s has %s%s%s.", (unsigned long long)largest->pid, rank,
+                               SIZE(largest->size_bytes),
+                               facts->verdict->blamed.ledger ? ", most from " : "",
+                               facts->verdict->blamed.ledger ? facts->place : "")
+                : copy("");
+
+    return (struct explanation){
+        alloc_printf("Other processes hold %s of this card.%s", SIZE(facts->blamed_bytes), who),
+        copy(*rank ? "Give each rank its own GPU: call torch.cuda.set_device(local_rank) first, "
+                     "and load checkpoints with map_location."
+                   : "Stop the other process, or choose another card with CUDA_VISIBLE_DEVICES.")};
+}
+
+static struct explanation explain_cap(const struct facts *facts)
+{
+    const char *message = ledger_text(facts->ledger, facts->ledger->process.exception_message);
+    const char *end =
+                   facts->oom->facts.outcome == OUTCOME_FATAL ? strstr(message, " allowed") : NULL,
+               *start = end;
+    uint64_t reserved_bytes = facts->oom->card.figures.reserved_bytes;
+
+    for (int spaces = 0; end && start > message && spaces < 2; spaces += *start == ' ')
+        start--;
+    AUTO_FREE char *cap = end ? alloc_printf("%.*s", (int)(end - start), start)
+                              : alloc_printf(" between %s and %s", SIZE(reserved_bytes),
+                                             SIZE(reserved_bytes + facts->asked_bytes));
+    return (struct explanation){
+        alloc_printf("A memory cap of%s refused %s, though the card had %s free.", cap,
+                     SIZE(facts->asked_bytes), SIZE(facts->oom->facts.free_bytes)),
+        alloc_printf("Raise or remove set_per_process_memory_fraction: it must allow at least %s.",
+                     SIZE(reserved_bytes + facts->asked_bytes))};
+}
+
+static struct explanation explain_stranded(const struct facts *facts)
+{
+    bool in_graph = false;
+
+    VECTOR_EACH(segment, &facts->oom->segments.segments)
+        in_graph |= segment->stack == facts->verdict->blamed.stack &&
+                    (segment->in_graph || !segment->blocks);
+    return (struct explanation){
+        alloc_printf("Stranded cache. %s is idle, but belongs to %s, where this request could not "
+                     "use it. %s reserved %s of it.",
+                     SIZE(facts->blamed_bytes),
+                     in_graph ? "a CUDA graph's or another private pool" : "another stream",
+                     facts->place, SIZE(facts->line_bytes)),
+        copy(in_graph ? "Delete the graph or pool when it is no longer needed, or let graphs share "
+                        "one pool."
+                      : "Do that work on the same stream as the rest, or free all of the side "
+                        "stream's tensors before going on.")};
+}
+
+static struct explanation explain_host(const struct facts *facts)
+{
+    const struct process *process = &facts->ledger->process;
+    AUTO_FREE char *limit =
+        process->cgroup_limit_bytes == UNKNOWN
+            ? copy("")
+            : alloc_printf(" under a cgroup limit of %s", SIZE(process->cgroup_limit_bytes));
+    AUTO_FREE char *line = facts->verdict->blamed.ledger
+                               ? alloc_printf(" The line to look at is %s.", facts->place)
+                               : copy("");
+
+    return (struct explanation){alloc_printf("The host's memory ran out, not the GPU's. This "
+                                             "process's RSS peaked at %s%s, with %s in tensors.%s",
+                                             SIZE(process->peak_rss_bytes), limit,
+                                             SIZE(facts->blamed_bytes), line),
+                                copy("Load or keep less at once (smaller chunks, fewer DataLoader "
+                                     "workers, less pinned memory), or raise the limit.")};
+}
+
+struct explanation explain_verdict(const struct ledger *ledger, const struct oom *oom,
+                                   const struct verdict *verdict)
+{
+    const struct suspect *blamed = &verdict->blamed;
+    AUTO_FREE char *place =
+        blamed->ledger
+            ? page_place(blamed->ledger, catalog_site(&blamed->ledger->catalog, blamed->stack))
+            : copy("no line");
+    struct facts facts = {ledger,
+                          oom,
+                          verdict,
+                          place,
+                          oom->facts.requested_bytes,
+                          blamed->bytes,
+                          blamed->share.bytes};
+
+    switch (blamed->cause) {
+    case CAUSE_LEAK:
+        return explain_a_leak(&facts);
+    case CAUSE_FRAGMENTATION:
+        return explain_fragmentation(&facts);
+    case CAUSE_OVERSIZED_REQUEST:
+        return explain_oversized(&facts);
+    case CAUSE_WORKING_SET:
+        return explain_working_set(&facts);
+    case CAUSE_OUTSIDE_FRAMEWORK:
+        return explain_library(&facts);
+    case CAUSE_OTHER_PROCESS:
+        return explain_neighbours(&facts);
+    case CAUSE_MEMORY_CAP:
+        return explain_cap(&facts);
+    case CAUSE_STRANDED_CACHE:
+        return explain_stranded(&facts);
+    case CAUSE_HOST_MEMORY:
+        return explain_host(&facts);
+    case CAUSE_IDLE_CACHE:
+        return (struct explanation){
+            alloc_printf("Idle cache. A library could not get %s while the framework sat on %s "
+                         "that it could have released.",
+                         SIZE(facts.asked_bytes), SIZE(blamed->bytes)),
+            alloc_printf("Call torch.cuda.empty_cache() before %s, or set that library up first.",
+                         place)};
+    case CAUSE_HELD_BY_EXCEPTION:
+        return (struct explanation){
+            alloc_printf("An earlier attempt ran out of memory, and %s of its tensors are still "
+                         "alive, most from %s. The exception's traceback holds them.",
+                         SIZE(blamed->bytes), place),
+            copy("Retry after the except block has ended, not inside it, and keep no reference to "
+                 "the exception.")};
+    default:
+        return (struct explanation){
+            copy(ledger->process.lost_events
+                     ? "Unknown: events were lost, so the figures cannot decide."
+                     : "Unknown: the evidence does not decide. The figures are below.")};
+    }
+}
+
+char *explain_fit(const struct fit *fit)
+{
+    uint64_t capacity_bytes = fit->capacity_bytes, needed_bytes = fit->needed_bytes;
+    AUTO_FREE char *margin = needed_bytes <= capacity_bytes
+                                 ? alloc_printf("%s to spare", SIZE(capacity_bytes - needed_bytes))
+                                 : alloc_printf("%s too much", SIZE(needed_bytes - capacity_bytes));
+
+    return alloc_printf("%s: %s. It needs %s%s, %s; with no idle cache, %s. Not modelled: another "
+                        "card's context, kernels and "
+                        "library workspaces, other processes, and growth after the recording ends.",
+                        SIZE(capacity_bytes), fit->verdict, fit->ran_out ? "at least " : "",
+                        SIZE(needed_bytes), margin, SIZE(fit->least_needed_bytes));
+}

@@ -1,0 +1,19 @@
+/* explain.h: a verdict, a leak and a fit in plain sentences. The caller frees every text. */
+#pragma once
+
+#include "analysis/outlook.h"
+#include "analysis/verdict.h"
+
+struct explanation {
+    char *why;
+    char *advice; /* NULL unless the figures support some */
+};
+
+struct explanation explain_verdict(const struct ledger *ledger, const struct oom *oom,
+                                   const struct verdict *verdict);
+void explanation_free(struct explanation *explanation);
+
+/* "train.py:41 keeps 64.0 MiB more each step, since step 0" */
+char *explain_leak(const struct ledger *ledger, const struct leak *leak);
+
+char *explain_fit(const struct fit *fit);

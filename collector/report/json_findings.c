@@ -1,0 +1,207 @@
+#include "report/json_findings.h"
+
+#include "report/explain.h"
+#include "report/json_sites.h"
+#include "util/text.h"
+
+static void add_categories(cJSON *parent, const char *name, struct categories categories)
+{
+    cJSON *out = json_object(parent, name);
+
+    for (enum category category = 0; category < CATEGORY_COUNT; category++)
+        json_number(out, category_name(category), categories.bytes[category]);
+}
+
+static void add_leaks(cJSON *parent, const struct catalog *catalog, const leak_list *leaks)
+{
+    cJSON *list = json_array(parent, "leaks");
+
+    VECTOR_EACH(leak, leaks) {
+        cJSON *out = report_json_site(list, NULL, catalog, leak->stack, leak->held);
+        json_number(out, "bytes_per_step", leak->bytes_per_step);
+        json_number(out, "since_step", leak->since_step);
+        json_number(out, "bursts", leak->bursts);
+    }
+}
+
+static void add_pools(cJSON *parent, const struct segment_map *map)
+{
+    pool_list pools = pools_of(map);
+    cJSON *list = json_array(parent, "pools");
+
+    VECTOR_EACH(pool, &pools) {
+        cJSON *out = json_object(list, NULL);
+        json_number(out, "stream", pool->stream);
+        json_bool(out, "graph", pool->in_graph);
+        json_text(out, "size_class", pool->is_small ? "small" : "large");
+        json_number(out, "segments", pool->segments);
+        json_number(out, "reserved_bytes", pool->reserved_bytes);
+        json_number(out, "live_bytes", pool->live_bytes);
+        json_number(out, "idle_bytes", pool->reserved_bytes - pool->live_bytes);
+        json_number(out, "largest_free_block_bytes", pool->largest_free_bytes);
+    }
+    VECTOR_FREE(&pools);
+}
+
+static void add_pins(cJSON *parent, const struct catalog *catalog, const struct oom *oom)
+{
+    struct site_list list = sites_of_holdings(catalog, &oom->segments.pins);
+    cJSON *pins = json_array(parent, "pins");
+
+    VECTOR_EACH(site, &list.sites)
+        json_number(report_json_site(pins, NULL, catalog, site->stack,
+                                     sites_share_of(catalog, &oom->holdings, site->stack)),
+                    "pinned_bytes", site->share.bytes);
+    sites_free(&list);
+}
+
+static void add_evidence(cJSON *parent, const struct oom *oom, const struct verdict *verdict)
+{
+    __auto_type figures = &oom->card.figures;
+    bool has_map = oom->segments.segments.count > 0;
+    cJSON *out = json_object(parent, "evidence");
+
+    json_number(out, "free_bytes", oom->facts.free_bytes);
+    json_number(out, "capacity_bytes", figures->total_bytes);
+    json_number(out, "allocated_bytes", figures->allocated_bytes);
+    json_number(out, "reserved_bytes", figures->reserved_bytes);
+    json_number(out, "idle_bytes",
+                figures->reserved_bytes >= figures->allocated_bytes
+                    ? figures->reserved_bytes - figures->allocated_bytes
+                    : UNKNOWN);
+    json_number(out, "shortfall_bytes", verdict->shortfall_bytes);
+    json_number(out, "releasable_bytes", verdict->idle.releasable_bytes);
+    json_number(out, "largest_free_block_bytes",
+                has_map ? verdict->idle.largest_free_bytes : UNKNOWN);
+    json_number(out, "blamed_bytes",
+                verdict->blamed.cause == CAUSE_UNKNOWN ? UNKNOWN : verdict->blamed.bytes);
+    json_number(out, "batch_bytes", verdict_batch_bytes(verdict));
+}
+
+static void add_culprit(cJSON *parent, const struct suspect *suspect)
+{
+    if (suspect->ledger)
+        json_number(report_json_site(parent, "culprit", &suspect->ledger->catalog, suspect->stack,
+                                     suspect->share),
+                    "pid", suspect->ledger->process.pid);
+    else
+        json_null(parent, "culprit");
+}
+
+void findings_add_to_oom(cJSON *out, const struct job *job, const struct member *member,
+                         const struct oom *oom)
+{
+    const struct ledger *ledger = member->ledger;
+    struct verdict verdict = verdict_of(job, member, oom);
+    struct explanation explanation = explain_verdict(ledger, oom, &verdict);
+
+    json_number(out, "step", oom->facts.step);
+    json_text(out, "region", ledger_text(ledger, oom->facts.region));
+    json_text(out, "cause", cause_name(verdict.blamed.cause));
+    add_culprit(out, &verdict.blamed);
+    json_text(out, "verdict", explanation.why);
+    json_text(out, "advice", explanation.advice);
+    add_evidence(out, oom, &verdict);
+
+    cJSON *runners_up = json_array(out, "runners_up");
+    for (const struct suspect *suspect = verdict.runners_up; suspect->bytes; suspect++) {
+        cJSON *entry = json_object(runners_up, NULL);
+        json_text(entry, "cause", cause_name(suspect->cause));
+        json_number(entry, "bytes", suspect->bytes);
+        add_culprit(entry, suspect);
+    }
+    add_categories(out, "categories", verdict.categories);
+    add_leaks(out, &ledger->catalog, ledger->process.lost_events ? &(leak_list){0} : &oom->leaks);
+    add_pins(out, &ledger->catalog, oom);
+    add_pools(out, &oom->segments);
+    explanation_free(&explanation);
+}
+
+static void add_make_up(cJSON *out, const struct catalog *catalog, const struct device *device)
+{
+    holding_list holdings = {0};
+
+    tally_list(&device->allocated, MOMENT_NOW, &holdings);
+    add_categories(out, "live_categories", categories_of(catalog, &holdings));
+    tally_list(&device->allocated, MOMENT_PEAK, &holdings);
+    add_categories(out, "peak_categories", categories_of(catalog, &holdings));
+
+    group_list groups = groups_of(catalog, &holdings, BY_MODULE);
+    cJSON *modules = json_array(out, "peak_modules");
+    VECTOR_EACH(group, &groups) {
+        cJSON *entry = json_object(modules, NULL);
+        json_text(entry, "module", group->name);
+        json_number(entry, "bytes", group->share.bytes);
+        json_number(entry, "count", group->share.count);
+    }
+    VECTOR_FREE(&groups);
+    VECTOR_FREE(&holdings);
+}
+
+static void add_forecast(cJSON *parent, struct forecast forecast)
+{
+    if (forecast.fails_at_step == UNKNOWN) {
+        json_null(parent, "forecast");
+        return;
+    }
+    cJSON *out = json_object(parent, "forecast");
+    json_number(out, "made_at_step", forecast.made_at_step);
+    json_number(out, "fails_at_step", forecast.fails_at_step);
+}
+
+static void add_fit(cJSON *parent, struct fit fit)
+{
+    if (!fit.verdict) {
+        json_null(parent, "fit");
+        return;
+    }
+    cJSON *out = json_object(parent, "fit");
+    json_number(out, "capacity_bytes", fit.capacity_bytes);
+    json_number(out, "needed_bytes", fit.needed_bytes);
+    json_number(out, "least_needed_bytes", fit.least_needed_bytes);
+    json_signed(out, "headroom_bytes", (int64_t)(fit.capacity_bytes - fit.needed_bytes));
+    json_text(out, "verdict", fit.verdict);
+}
+
+void findings_add_to_device(cJSON *out, const struct job *job, const struct ledger *ledger,
+                            const struct device *device)
+{
+    leak_list leaks = outlook_leaks(ledger, device);
+    struct segment_map map = {0};
+
+    json_number(out, "steps", steps_count(&device->steps));
+    add_leaks(out, &ledger->catalog, &leaks);
+    add_forecast(out, outlook_forecast(ledger, device));
+    add_make_up(out, &ledger->catalog, device);
+    segment_map_take(&map, ledger, device);
+    add_pools(out, &map);
+    add_fit(out, outlook_fit(job, ledger, device));
+    segment_map_free(&map);
+    VECTOR_FREE(&leaks);
+}
+
+void findings_add_to_process(cJSON *out, const struct ledger *ledger)
+{
+    cJSON *alerts = json_array(out, "alerts"), *regions = json_array(out, "regions");
+
+    VECTOR_EACH(alert, &ledger->alerts) {
+        cJSON *entry = json_object(alerts, NULL);
+        json_text(entry, "kind", alert->percent == UNKNOWN ? "leak" : "usage");
+        json_text(entry, "device", text_device(alert->device).text);
+        json_number(entry, "percent", alert->percent);
+        json_number(entry, "step", alert->step);
+        json_number(entry, "fails_at_step", alert->fails_at_step);
+        json_seconds(entry, "time_s", ledger_elapsed_ns(ledger, alert->time_ns));
+        json_text(entry, "text", ledger_text(ledger, alert->text));
+    }
+    VECTOR_EACH(total, &ledger->regions.totals) {
+        cJSON *entry = json_object(regions, NULL);
+        json_text(entry, "name", ledger_text(ledger, total->name));
+        json_text(entry, "device", text_device(total->device).text);
+        json_number(entry, "count", total->count);
+        json_seconds(entry, "duration_s", total->duration_ns);
+        json_number(entry, "peak_allocated_bytes", total->peak_bytes);
+        json_number(entry, "largest_rise_bytes", total->rise_bytes);
+        json_signed(entry, "net_bytes", (int64_t)total->net_bytes);
+    }
+}

@@ -1,0 +1,65 @@
+#include "report/json_sites.h"
+
+#include "analysis/categories.h"
+
+static void add_place(cJSON *out, const struct catalog *catalog, const struct frame *frame)
+{
+    json_text(out, "file", catalog_text(catalog, frame->file ?: frame->module));
+    json_number(out, "line", frame->line ?: UNKNOWN);
+    json_text(out, "function", catalog_text(catalog, frame->function));
+}
+
+cJSON *report_json_frame(const struct catalog *catalog, const struct frame *frame)
+{
+    cJSON *out = json_object(NULL, NULL);
+
+    add_place(out, catalog, frame);
+    json_text(out, "kind", frame->module ? "native" : "python");
+    if (frame->module) {
+        json_text(out, "module", catalog_text(catalog, frame->module));
+        json_number(out, "offset", frame->offset);
+    }
+    return out;
+}
+
+cJSON *report_json_site(cJSON *parent, const char *name, const struct catalog *catalog,
+                        uint64_t stack_id, struct share share)
+{
+    const struct stack *stack = catalog_stack(catalog, stack_id);
+    const struct frame *site = catalog_frame(catalog, stack->site);
+    cJSON *out = json_object(parent, name);
+
+    add_place(out, catalog, site);
+    json_text(out, "source", catalog_text(catalog, site->source));
+    json_number(out, "bytes", share.bytes);
+    json_number(out, "count", share.count);
+    json_text(out, "category", category_name(category_of(catalog, stack_id)));
+    json_text(out, "module", catalog_text(catalog, stack->module));
+    json_text(out, "op", catalog_text(catalog, stack->op));
+    json_text(out, "owner", catalog_text(catalog, stack->owner));
+    json_bool(out, "stack_truncated", (stack->flags & FLAG_TRUNCATED) != 0);
+
+    cJSON *frames = json_array(out, "stack");
+    for (uint64_t depth = 0; depth < stack->count; depth++)
+        json_add(frames, NULL,
+                 report_json_frame(catalog, catalog_stack_frame(catalog, stack, depth)));
+    return out;
+}
+
+void report_json_sites(cJSON *parent, const char *name, const struct catalog *catalog,
+                       struct site_list list)
+{
+    cJSON *sites = json_array(parent, name);
+
+    VECTOR_EACH(site, &list.sites) {
+        cJSON *ops =
+            json_array(report_json_site(sites, NULL, catalog, site->stack, site->share), "ops");
+        VECTOR_EACH(op, &site->ops) {
+            cJSON *out = json_object(ops, NULL);
+            json_text(out, "op", catalog_text(catalog, op->op));
+            json_number(out, "bytes", op->share.bytes);
+            json_number(out, "count", op->share.count);
+        }
+    }
+    sites_free(&list);
+}

@@ -1,0 +1,13 @@
+/* json_sites.h: frames and sites, as the JSON report has them. */
+#pragma once
+
+#include "analysis/sites.h"
+#include "util/json.h"
+
+cJSON *report_json_frame(const struct catalog *catalog, const struct frame *frame);
+cJSON *report_json_site(cJSON *parent, const char *name, const struct catalog *catalog,
+                        uint64_t stack, struct share share);
+
+/* Frees the list. */
+void report_json_sites(cJSON *parent, const char *name, const struct catalog *catalog,
+                       struct site_list list);

@@ -1,0 +1,30 @@
+/* api.h: what the library exports for gpumemprof.h and the Python package. Programs are built
+ * against these names, so they are only ever added to. Any thread may call them. */
+#pragma once
+
+#include "guest.h"
+
+enum attachment {
+    ATTACHED_NOT = 0,       /* it has said why on stderr */
+    ATTACHED_PRELOADED = 1, /* and so has seen everything */
+    ATTACHED_LATE = 2,      /* by patching what is loaded: call again after loading more */
+};
+
+/* Starts recording, if it has not started. */
+EXPORTED int gpumemprof_v1_attach(void);
+
+/* Returns the region's id, or 0 if nothing is recorded. With `wants_result`, the collector keeps
+ * its figures for the query "regions". One with no name is in no report. */
+EXPORTED uint64_t gpumemprof_v1_region_begin(const char *name, int wants_result);
+EXPORTED void gpumemprof_v1_region_end(uint64_t region);
+EXPORTED void gpumemprof_v1_step(void);
+
+/* Enters one of PyTorch's segments or blocks that is older than a late attachment. */
+EXPORTED void gpumemprof_v1_baseline(int is_segment, int gpu, uint64_t address,
+                                     uint64_t size_bytes);
+
+/* Asks this process's collector, once it has seen all that was sent so far. `members` is the inside
+ * of a JSON object, on one line, such as "query":"levels". Returns the answer, for
+ * gpumemprof_v1_free(), or NULL. */
+EXPORTED char *gpumemprof_v1_query(const char *members);
+EXPORTED void gpumemprof_v1_free(char *answer);
