@@ -45,9 +45,11 @@ install_environment() {
     install_uv # First, as it may bring the distribution's Python, which saves downloading one.
     python=$(python_for_environments)
     say "installing from PyPI in $folder: ${pins//$'\n'/ }"
-    rm -rf "$folder"
-    uv venv --quiet --no-project --python "$python" "$folder" ||
-        die "cannot make an environment from $python. Remove $CACHE/pythons and run this again."
+    if [[ ! -x $folder/bin/python ]]; then
+        rm -rf "$folder"
+        uv venv --quiet --no-project --python "$python" "$folder" ||
+            die "cannot make an environment from $python. Remove $CACHE/pythons and run this again."
+    fi
     # Without bytecode, parallel tests would each spend their first minute compiling PyTorch.
     uv pip install --quiet --compile-bytecode --python "$folder/bin/python" -r "$requirements" ||
         die "could not install $requirements. Check the network and free disk space, and run" \
