@@ -1,0 +1,1 @@
+"""gpumemprof under the names that TensorFlow users know."""
