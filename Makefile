@@ -53,7 +53,7 @@ CUDA_LIBDIR := $(patsubst %/,%,$(dir $(CUDART)))
 
 # These goals compile nothing themselves; those that install do it in a sub-make afterwards, which
 # looks at the machine again.
-GOALS_WITHOUT_COMPILER := help clean uninstall format lint test test-gpu demo bench
+GOALS_WITHOUT_COMPILER := help clean uninstall format lint test test-gpu demo bench fuzz
 ifneq ($(filter-out $(GOALS_WITHOUT_COMPILER),$(or $(MAKECMDGOALS),all)),)
 ifneq ($(shell $(SETUP) check && echo found),found)
 $(error Nothing was built)
@@ -84,7 +84,8 @@ $(BUILD)/obj/%.o: %.c $(FLAGS_FILE)
 PRODUCTS :=
 RULES := $(wildcard preload/build.mk collector/build.mk tools/build.mk tools/simgpu/build.mk \
                     tools/python/build.mk \
-                    tools/examples/build.mk tests/build.mk tests/gpu/build.mk)
+                    tools/examples/build.mk tests/build.mk tests/gpu/build.mk \
+                    tests/fuzz/build.mk)
 include $(RULES)
 
 .PHONY: all
@@ -120,6 +121,7 @@ test: ## Set up, build, and run every test
 	$(SETUP) test
 	$(MAKE) $(JOBS) all examples
 	$(MAKE) $(JOBS) test-unit
+	$(MAKE) $(JOBS) test-fuzz
 	$(MAKE) $(JOBS) test-e2e
 
 test-e2e: all examples ## Run the end-to-end tests, with no set-up; takes PYTEST_ARGS

@@ -16,6 +16,8 @@ build      | libiberty-dev | have_header libiberty/demangle.h   | libiberty, for
 test lint  | libcmocka-dev | have_header cmocka.h               | cmocka, for unit tests
 test lint  | git           | have git                           | git
 test lint  | g++           | have g++                           | a C++ compiler
+test fuzz  | clang         | have clang                         | clang, for fuzzing
+test fuzz  | libclang-rt-dev | have_libfuzzer                   | libFuzzer and clang sanitizers
 test       | strace        | have strace                        | strace
 test       | procps        | have pgrep                         | ps and pgrep
 lint       | shellcheck    | have shellcheck                    | ShellCheck
@@ -35,6 +37,11 @@ have_header() {
     fi
     printf '#if !__has_include(<%s>)\n#error\n#endif\n' "$1" |
         "${COMPILER[@]}" "${PREPROCESSOR_FLAGS[@]}" -E -x c - &>/dev/null
+}
+
+have_libfuzzer() {
+    have clang && echo 'int LLVMFuzzerTestOneInput(void) { return 0; }' |
+        clang -fsanitize=fuzzer -x c - -o /dev/null &>/dev/null
 }
 
 # Prints "PACKAGE DESCRIPTION" for each missing package that one of the given commands needs.
