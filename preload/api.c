@@ -1,12 +1,16 @@
 #include "api.h"
 
 #include "attach/handshake.h"
+#include "attach/late.h"
 #include "events.h"
+#include "hooks/pytorch.h"
 #include "internal/client.h"
+#include "loader/objects.h"
 
 #define MOST_NAME_BYTES 1024
 #define QUERY_TIMEOUT_NS (30 * SECOND_NS)
 #define READ_BYTES 65536
+#define BASELINE_FILE "<before gpumemprof attached>"
 
 int gpumemprof_v1_attach(void)
 {
@@ -15,7 +19,41 @@ int gpumemprof_v1_attach(void)
     if (!events_begin(&saved_errno))
         return ATTACHED_NOT;
     guest_leave(saved_errno);
-    return ATTACHED_PRELOADED;
+    if (!objects_came_late())
+        return ATTACHED_PRELOADED;
+    late_patch();
+    errno = saved_errno;
+    return ATTACHED_LATE;
+}
+
+static uint64_t baseline_stack(void)
+{
+    static _Atomic uint32_t defined_in;
+    struct record frame = {RECORD_DEFINE_PYTHON_FRAME,
+                           .definition.key = hash_text(0, BASELINE_FILE)};
+    struct record stack = {
+        RECORD_DEFINE_STACK, FLAG_FRAMEWORK,
+        .definition = {frame.definition.key + 1, .python_key = frame.definition.key}};
+
+    if (atomic_exchange(&defined_in, guest_generation) != guest_generation) {
+        session_emit_texts(&frame, BASELINE_FILE, "");
+        session_emit(&stack, NO_PAYLOAD);
+    }
+    return stack.definition.key;
+}
+
+void gpumemprof_v1_baseline(int is_segment, int gpu, uint64_t address, uint64_t size_bytes)
+{
+    int saved_errno;
+
+    if (!objects_came_late() || !events_begin(&saved_errno))
+        return;
+    struct record record = {is_segment ? RECORD_RESERVE : RECORD_ALLOC,
+                            is_segment ? FLAG_FOR_CACHE : 0, pytorch_describe_gpu(gpu),
+                            .block = {address, size_bytes}};
+    record.keyed.stack_key = baseline_stack();
+    session_emit(&record, NO_PAYLOAD);
+    guest_leave(saved_errno);
 }
 
 uint64_t gpumemprof_v1_region_begin(const char *name, int wants_result)

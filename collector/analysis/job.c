@@ -48,6 +48,8 @@ const char *member_coverage(const struct member *member)
 {
     if (missed_the_gpu(member->ledger))
         return "missed";
+    if (*ledger_label(member->ledger, "late"))
+        return "late";
     return member->ledger->process.attached ? "full" : "sampled";
 }
 
@@ -99,6 +101,10 @@ void member_warnings(const struct member *member, name_list *warnings)
     const struct ledger *ledger = member->ledger;
 
     list_gaps(member, warnings);
+    if (*ledger_label(ledger, "late"))
+        *VECTOR_ADD(warnings) = alloc_printf(
+            "Recording began inside the job, so older blocks have no line, and libraries that had "
+            "already reached the driver are not seen. gpumemprof-run sees everything.");
     VECTOR_EACH(device, &ledger->devices) {
         const char *missing = NULL;
         if (device->facts.segments > 1 && !device->facts.framework_allocations)

@@ -34,7 +34,8 @@ bool member_is_complete(const struct member *member);
 bool job_is_complete(const struct job *job);
 bool job_is_simulated(const struct job *job);
 
-/* "full"; "sampled" if it never called a hook; "missed" if it used a GPU unseen. */
+/* "full"; "late" if it attached from inside; "sampled" if it never called a hook; "missed" if it
+ * used a GPU unseen. */
 const char *member_coverage(const struct member *member);
 
 /* Adds a sentence for each thing that a reader must know before trusting the figures. */

@@ -1,5 +1,7 @@
 #include "daemon/translator.h"
 
+#include <stdio.h>
+
 #include "internal/hash.h"
 #include "symbols/blame.h"
 #include "util/text.h"
@@ -184,6 +186,8 @@ static uint32_t stack_id(struct translator *translator, struct record record, co
         return id;
     blame_stack(translator->catalog, frames->items, frames->count, given_op,
                 record.flags & FLAG_FOR_CACHE, &blame);
+    if (record.flags & FLAG_FRAMEWORK)
+        snprintf(blame.owner, sizeof blame.owner, "pytorch");
     bool is_backward = *given_op && !(record.flags & FLAG_FOR_CACHE);
     record.flags = (record.flags & FLAG_TRUNCATED) | (is_backward ? FLAG_BACKWARD : 0) |
                    (blame.in_pytorch_allocator ? FLAG_FOR_CACHE : 0);
@@ -199,7 +203,8 @@ static uint32_t stack_id(struct translator *translator, struct record record, co
 static bool define_stack(struct translator *translator, const struct record *record,
                          struct payload payload)
 {
-    struct record stack = {RECORD_STACK, record->flags & (FLAG_TRUNCATED | FLAG_FOR_CACHE)};
+    struct record stack = {RECORD_STACK,
+                           record->flags & (FLAG_TRUNCATED | FLAG_FOR_CACHE | FLAG_FRAMEWORK)};
     uint64_t address_count = record->definition.native_count, address;
     id_list frames = {0};
 

@@ -60,7 +60,7 @@ enum record_kind {
 
 enum record_flag {
     FLAG_HAS_TOTAL = 1 << 0,     /* a block carries the framework's own running total */
-    FLAG_FRAMEWORK = 1 << 1,     /* a failure that the framework itself reports */
+    FLAG_FRAMEWORK = 1 << 1,     /* a failure, or an older block, that the framework reports */
     FLAG_FOR_CACHE = 1 << 2,     /* made inside a framework's allocator, which hands out blocks */
     FLAG_CACHING_OFF = 1 << 3,   /* PyTorch was told to take each tensor from the driver */
     FLAG_TRUNCATED = 1 << 4,     /* a stack's outer frames were left out */

@@ -32,6 +32,8 @@ static void push_identity(struct ring *ring, bool is_forked)
     identity_add(&identity, "run", guest_settings()->run.id);
     if (is_forked)
         identity_add(&identity, "forked", "1");
+    if (objects_came_late())
+        identity_add(&identity, "late", "1");
     if (objects_find(&(struct wanted){.name = "gpumemprof_simulated"}))
         identity_add(&identity, "simulated", "1");
     identity_add_command(&identity, getpid());

@@ -1,5 +1,7 @@
 /* pytorch.c: PyTorch's allocators. They call these functions of libc10 for every block, whether or
  * not a profiler is on; the caching allocator does so under its lock. */
+#include "hooks/pytorch.h"
+
 #include "hooks/cuda_card.h"
 #include "hooks/hip.h"
 
@@ -41,6 +43,14 @@ static uint16_t gpu_of(struct c10_device device)
 {
     int kind = atomic_load_explicit(&gpu_kind, memory_order_relaxed);
     return DEVICE_ID(likely(kind) ? kind : inspect_build(), device.index);
+}
+
+uint16_t pytorch_describe_gpu(int index)
+{
+    uint16_t id = gpu_of((struct c10_device){C10_CUDA, (int8_t)index});
+
+    cuda_describe(id);
+    return id;
 }
 
 static bool is_gpu(struct c10_device device)

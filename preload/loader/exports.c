@@ -10,6 +10,9 @@ struct tables {
     const uint32_t *gnu_hash, *sysv_hash;
     const ElfW(Versym) * versions;
     const ElfW(Verdef) * definitions;
+    const ElfW(Verneed) * needs;
+    const ElfW(Rela) * relocations[2]; /* of data, and of calls */
+    size_t relocation_bytes[2];
 };
 
 static struct tables read_tables(const struct object *object)
@@ -36,6 +39,17 @@ static struct tables read_tables(const struct object *object)
             break;
         case DT_VERSYM:
             tables.versions = address;
+            break;
+        case DT_VERNEED:
+            tables.needs = address;
+            break;
+        case DT_RELA:
+        case DT_JMPREL:
+            tables.relocations[entry->d_tag == DT_JMPREL] = address;
+            break;
+        case DT_RELASZ:
+        case DT_PLTRELSZ:
+            tables.relocation_bytes[entry->d_tag == DT_PLTRELSZ] = value;
             break;
         case DT_VERDEF:
             tables.definitions = address;
@@ -103,14 +117,19 @@ static uint32_t search_all(const struct tables *tables, const char *name, const 
     return 0;
 }
 
+static uint32_t search(const struct tables *tables, const char *name, const char *version)
+{
+    return tables->gnu_hash ? search_gnu_hash(tables, name, version)
+                            : search_all(tables, name, version);
+}
+
 void *exports_find(const struct object *object, const struct wanted *wanted)
 {
     struct tables tables = read_tables(object);
 
     if (!tables.symbols || !tables.strings)
         return NULL;
-    uint32_t index = tables.gnu_hash ? search_gnu_hash(&tables, wanted->name, wanted->version)
-                                     : search_all(&tables, wanted->name, wanted->version);
+    uint32_t index = search(&tables, wanted->name, wanted->version);
     const ElfW(Sym) *symbol = &tables.symbols[index];
 
     /* What we want from a named library is a function; some loaders give variables the same names.
@@ -130,4 +149,53 @@ bool exports_needs(const struct object *object, const char *path)
              (slash && strcmp(strings + entry->d_un.d_val, slash + 1) == 0)))
             return true;
     return false;
+}
+
+static const char *needed_version(const struct tables *tables, uint32_t symbol)
+{
+    unsigned index = tables->versions ? tables->versions[symbol] & ~VERSION_HIDDEN : 0;
+
+    for (const ElfW(Verneed) *need = tables->needs; need;
+         need = need->vn_next ? (const void *)((const char *)need + need->vn_next) : NULL) {
+        const ElfW(Vernaux) *version = (const void *)((const char *)need + need->vn_aux);
+        for (unsigned left = need->vn_cnt; left--;
+             version = (const void *)((const char *)version + version->vna_next))
+            if (version->vna_other == index)
+                return tables->strings + version->vna_name;
+    }
+    return NULL;
+}
+
+static bool is_slot(uint64_t type)
+{
+#if defined(__x86_64__)
+    return type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT;
+#else
+    return type == R_AARCH64_JUMP_SLOT || type == R_AARCH64_GLOB_DAT;
+#endif
+}
+
+void exports_each_slot(const struct object *object, const struct object *provider,
+                       void (*visit)(const struct object *object, const char *name, void **slot,
+                                     void *provided))
+{
+    struct tables tables = read_tables(object), offered = read_tables(provider);
+
+    for (int table = 0; table < 2 && tables.symbols && tables.strings; table++) {
+        for (size_t at = 0; at < tables.relocation_bytes[table] / sizeof(ElfW(Rela)); at++) {
+            const ElfW(Rela) *relocation = &tables.relocations[table][at];
+            uint32_t symbol = ELF64_R_SYM(relocation->r_info);
+            if (!is_slot(ELF64_R_TYPE(relocation->r_info)) ||
+                ELF64_ST_TYPE(tables.symbols[symbol].st_info) == STT_OBJECT)
+                continue;
+
+            const char *name = tables.strings + tables.symbols[symbol].st_name;
+            uint32_t found = search(&offered, name, NULL);
+            if (found) {
+                found = search(&offered, name, needed_version(&tables, symbol)) ?: found;
+                visit(object, name, (void **)(object->bias + relocation->r_offset),
+                      (void *)(provider->bias + offered.symbols[found].st_value));
+            }
+        }
+    }
 }

@@ -16,6 +16,7 @@ struct walk {
 };
 
 static _Atomic unsigned startup_objects;
+static _Atomic bool came_late;
 
 bool objects_is_ours(const void *address)
 {
@@ -35,6 +36,10 @@ static int visit_headers(struct dl_phdr_info *info, size_t size, void *argument)
 
         if (header->p_type == PT_DYNAMIC)
             object.dynamic = (const ElfW(Dyn) *)start;
+        if (header->p_type == PT_GNU_RELRO) {
+            object.relro_start = start;
+            object.relro_end = end;
+        }
         if (header->p_type == PT_LOAD) {
             object.start = start < object.start ? start : object.start;
             object.end = end > object.end ? end : object.end;
@@ -77,21 +82,38 @@ void objects_each(bool (*visit)(const struct object *object, void *context), voi
     gate_leave();
 }
 
-static bool count_object(const struct object *object, void *count)
+struct census {
+    unsigned count, up_to_loader;
+    bool is_late;
+};
+
+/* Preloads come before the loader itself in the list, and dlopen adds after it. */
+static bool count_object(const struct object *object, void *context)
 {
-    (void)object;
-    ++*(unsigned *)count;
+    struct census *census = context;
+
+    census->count++;
+    census->is_late |= object->is_ours && census->up_to_loader;
+    if (object->bias == _r_debug.r_ldbase && *object->path)
+        census->up_to_loader = census->count;
     return false;
 }
 
 void objects_note_startup(void)
 {
-    unsigned count = 0;
+    struct census census = {0};
 
     if (atomic_load(&startup_objects))
         return;
-    objects_each(count_object, &count);
-    atomic_store(&startup_objects, count);
+    objects_each(count_object, &census);
+    atomic_store(&came_late, census.is_late);
+    atomic_store(&startup_objects, census.is_late ? census.up_to_loader : census.count);
+}
+
+bool objects_came_late(void)
+{
+    objects_note_startup();
+    return atomic_load(&came_late);
 }
 
 static bool is_library(const struct object *object, const char *library)
@@ -164,9 +186,8 @@ struct object objects_around(const void *address)
 
 void *objects_find(const struct wanted *wanted)
 {
-    struct search search = {wanted, objects_around(wanted->caller)};
+    struct search search = {wanted, objects_around(wanted->caller), .past_us = objects_came_late()};
 
-    objects_note_startup();
     objects_each(search_object, &search);
     return search.address;
 }

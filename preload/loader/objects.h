@@ -14,6 +14,7 @@ struct object {
     uintptr_t bias, start, end;
     const ElfW(Dyn) * dynamic;
     bool is_ours;
+    uintptr_t relro_start, relro_end; /* what the loader made read-only once it was filled */
 };
 
 /* Visits objects in load order until `visit` returns true. It must not call the loader. */
@@ -49,3 +50,6 @@ struct object_counts objects_counts(void);
 
 /* Notes which objects were there at start-up. Later calls do nothing. */
 void objects_note_startup(void);
+
+/* Whether we were loaded after start-up, so that nothing binds to us by itself. */
+bool objects_came_late(void);
