@@ -3,10 +3,20 @@ PRODUCTS += $(CLI) $(BUILD)/bin/gpumemprof-run
 
 $(BUILD)/obj/tools/cli/%.o: EXTRA_CFLAGS = -Icollector -Itools -Wno-missing-field-initializers
 
-$(CLI): $(call objects,$(wildcard tools/cli/*.c)) $(COLLECTOR_LIBRARY)
+EXPORT_LIBRARY := $(BUILD)/obj/libexport.a
+EXPORT_LIBS := -lz
+
+$(BUILD)/obj/tools/export/%.o: EXTRA_CFLAGS = -Icollector -Itools -Wno-missing-field-initializers
+
+$(EXPORT_LIBRARY): $(call objects,$(wildcard tools/export/*.c))
+	$(call show,AR,$@)
+	rm -f $@
+	$(AR) rcs $@ $^
+
+$(CLI): $(call objects,$(wildcard tools/cli/*.c)) $(EXPORT_LIBRARY) $(COLLECTOR_LIBRARY)
 	$(call show,LINK,$@)
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(COLLECTOR_LIBS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(COLLECTOR_LIBS) $(EXPORT_LIBS)
 
 $(BUILD)/bin/gpumemprof-run: tools/gpumemprof-run
 	$(call show,COPY,$@)

@@ -8,6 +8,7 @@
 #include "ledger/timeline.h"
 
 struct ledger;
+struct reservation;
 
 struct block {
     uint64_t address, size_bytes, stack, time_ns;
@@ -61,6 +62,7 @@ void device_free(struct device *device);
 struct change {
     uint64_t stack, address, time_ns; /* the address is 0 for a pool's idle bytes */
     struct share allocated, reserved;
+    const struct reservation *reservation; /* that begins or ends, or NULL */
 };
 
 /* Books both layers at once, so that no false peak lies between them. */

@@ -93,10 +93,11 @@ static void book(struct ledger *ledger, const struct reservation *reservation, b
         ledger_device(ledger, reservation->device)->facts.managed_bytes += change.bytes;
     if (pool && (int64_t)idle_change < 0)
         book_idle(ledger, pool, idle_change);
-    device_change(
-        ledger, ledger_device(ledger, reservation->device),
-        (struct change){reservation->stack, reservation->address, ledger->reservations.time_ns,
-                        reservation->role == ROLE_DIRECT ? change : (struct share){0}, change});
+    device_change(ledger, ledger_device(ledger, reservation->device),
+                  (struct change){reservation->stack, reservation->address,
+                                  ledger->reservations.time_ns,
+                                  reservation->role == ROLE_DIRECT ? change : (struct share){0},
+                                  change, reservation});
     if (pool && (int64_t)idle_change > 0)
         book_idle(ledger, pool, idle_change);
 }

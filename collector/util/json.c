@@ -70,9 +70,7 @@ void json_text(cJSON *parent, const char *name, const char *text)
         json_null(parent, name);
         return;
     }
-    size_t size = 4 * strlen(text) + 8;
-    AUTO_FREE char *valid = must_succeed(malloc(size));
-    text_escape(valid, size, text, ESCAPE_INVALID);
+    AUTO_FREE char *valid = text_escaped(text, ESCAPE_INVALID);
     json_add(parent, name, cJSON_CreateString(valid));
 }
 

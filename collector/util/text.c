@@ -5,10 +5,11 @@
 #include <string.h>
 
 #include "internal/clock.h"
+#include "util/alloc.h"
 
-/* The length of the UTF-8 character at `text`, or 0 if it is not one. */
-static size_t decode_utf8(const unsigned char *text, uint32_t *point)
+size_t text_decode_utf8(const char *bytes, uint32_t *point)
 {
+    const unsigned char *text = (const unsigned char *)bytes;
     static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
     size_t length = *text < 0x80   ? 1
                     : *text < 0xc0 ? 0
@@ -27,7 +28,7 @@ static size_t decode_utf8(const unsigned char *text, uint32_t *point)
     return *point < least[length] || *point > 0x10ffff || is_surrogate ? 0 : length;
 }
 
-static bool is_control(uint32_t point)
+bool text_is_control(uint32_t point)
 {
     return point < 0x20 || (point >= 0x7f && point < 0xa0) ||
            (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
@@ -39,9 +40,9 @@ void text_escape(char *out, size_t size, const char *text, enum escape escape)
 
     while (*text && out <= last) {
         uint32_t point;
-        size_t length = decode_utf8((const unsigned char *)text, &point);
+        size_t length = text_decode_utf8(text, &point);
 
-        if (!length || (escape == ESCAPE_CONTROLS && is_control(point))) {
+        if (!length || (escape == ESCAPE_CONTROLS && text_is_control(point))) {
             out += snprintf(out, sizeof "\\xNN", "\\x%02x", (unsigned char)*text++);
         } else {
             out = mempcpy(out, text, length);
@@ -49,6 +50,15 @@ void text_escape(char *out, size_t size, const char *text, enum escape escape)
         }
     }
     *out = 0;
+}
+
+char *text_escaped(const char *text, enum escape escape)
+{
+    size_t size = 4 * strlen(text) + 8;
+    char *escaped = must_succeed(malloc(size));
+
+    text_escape(escaped, size, text, escape);
+    return escaped;
 }
 
 struct short_text text_size(uint64_t bytes)
@@ -112,6 +122,18 @@ struct short_text text_device(uint64_t device)
     else if (DEVICE_KIND(device) == DEVICE_PINNED)
         out = (struct short_text){"pinned"};
     return out;
+}
+
+uint64_t text_parse_device(const char *text)
+{
+    enum device_kind kind = text_starts_with(text, "hip:")    ? DEVICE_HIP
+                            : text_starts_with(text, "cuda:") ? DEVICE_CUDA
+                            : strcmp(text, "pinned") == 0     ? DEVICE_PINNED
+                                                              : DEVICE_CPU;
+    const char *colon = strchr(text, ':');
+    uint64_t device = DEVICE_ID(kind, colon ? strtoul(colon + 1, NULL, 10) : 0);
+
+    return strcmp(text_device(device).text, text) == 0 ? device : 0;
 }
 
 bool text_starts_with(const char *text, const char *prefix)

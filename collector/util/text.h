@@ -15,6 +15,15 @@ enum escape {
 /* Copies `text`, writing what `escape` names as \xNN, and cutting it to fit. */
 void text_escape(char *out, size_t size, const char *text, enum escape escape);
 
+/* The same, whole. The caller frees it. */
+char *text_escaped(const char *text, enum escape escape);
+
+/* The length of the UTF-8 character at `bytes`, or 0 if it is not one. */
+size_t text_decode_utf8(const char *bytes, uint32_t *point);
+
+/* Whether ESCAPE_CONTROLS covers it. */
+bool text_is_control(uint32_t point);
+
 /* Returned by value, so that several can be arguments of one printf. */
 struct short_text {
     char text[32];
@@ -24,6 +33,9 @@ struct short_text text_size(uint64_t bytes); /* "1.50 GiB", or "unknown" */
 struct short_text text_duration(uint64_t duration_ns);
 struct short_text text_count(uint64_t count); /* "12,345" */
 struct short_text text_device(uint64_t device);
+
+/* The reverse of text_device(); 0 if it names none. */
+uint64_t text_parse_device(const char *text);
 
 bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);

@@ -17,6 +17,7 @@ static const struct {
 } commands[] = {
     {"run", command_run, "run a command under the profiler; the same as gpumemprof-run"},
     {"report", command_report, "say where the memory went, for a run, a recording or a dump"},
+    {"export", command_export, "write a job as a web page, a trace, a profile or rows of events"},
     {"list", command_list, "list your jobs that are being recorded on this host"},
 };
 

@@ -10,6 +10,7 @@ build      | libc6-dev     | have_header stdio.h                | the C library 
 build      | libunwind-dev | have_header libunwind.h            | libunwind, for native stacks
 build      | libcjson-dev  | have_header cjson/cJSON.h          | cJSON, for reports
 build      | libzstd-dev   | have_header zstd.h                 | zstd, for recordings
+build      | zlib1g-dev    | have_header zlib.h                 | zlib, for compressed exports
 build      | libdw-dev     | have_header elfutils/libdwfl.h     | libdw, for source lines
 build      | libelf-dev    | have_header gelf.h                 | libelf, for symbols
 build      | libiberty-dev | have_header libiberty/demangle.h   | libiberty, for C++ names

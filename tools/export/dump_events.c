@@ -1,0 +1,72 @@
+#include "export/dump_events.h"
+
+#include "util/json.h"
+#include "util/text.h"
+
+#define MOST_FILE_BYTES (UINT64_C(1) << 30)
+
+struct dump_events {
+    cJSON *root;
+    const cJSON *entry;
+    struct event_row row;
+};
+
+/* 0 unless it is a number that fits. */
+static int64_t get_scaled(const cJSON *entry, const char *name, double scale)
+{
+    double value = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(entry, name)) * scale;
+    return value > -9e18 && value < 9e18 ? (int64_t)(value + (value < 0 ? -0.5 : 0.5)) : 0;
+}
+
+static void read_entry(struct dump_events *events)
+{
+    const cJSON *entry = events->entry;
+    const cJSON *metadata = cJSON_GetObjectItemCaseSensitive(entry, "metadata");
+    struct event_row *row = &events->row;
+
+    row->wall_ns = (uint64_t)get_scaled(entry, "timestamp", 1e6) * MICROSECOND_NS;
+    row->type = json_get_text(entry, "event_type");
+    row->context = json_get_text(entry, "context");
+    row->device = text_parse_device(json_get_text(metadata, "device"));
+    row->allocated_bytes = json_get_number(entry, "memory_allocated");
+    row->reserved_bytes = json_get_number(entry, "memory_reserved");
+    row->change_bytes = get_scaled(entry, "memory_change", 1);
+    row->layer = json_get_text(metadata, "layer");
+    row->address = json_get_number(metadata, "address");
+    row->requested_bytes = json_get_number(metadata, "requested_bytes");
+}
+
+struct dump_events *dump_events_open(const char *folder, const struct event_row *pattern)
+{
+    AUTO_FREE char *path = alloc_printf("%s/events.json", folder);
+    byte_vector text = {0};
+    cJSON *root = file_read(path, MOST_FILE_BYTES, &text) == 0 ? cJSON_Parse(text.items) : NULL;
+
+    VECTOR_FREE(&text);
+    if (!root || !cJSON_IsArray(root)) {
+        cJSON_Delete(root);
+        return NULL;
+    }
+    struct dump_events *events = alloc_zeroed(1, sizeof *events);
+    *events = (struct dump_events){root, root->child, *pattern};
+    read_entry(events);
+    return events;
+}
+
+void dump_events_free(struct dump_events *events)
+{
+    if (events)
+        cJSON_Delete(events->root);
+    free(events);
+}
+
+const struct event_row *dump_events_peek(const struct dump_events *events)
+{
+    return events->entry ? &events->row : NULL;
+}
+
+void dump_events_step(struct dump_events *events)
+{
+    events->entry = events->entry->next;
+    read_entry(events);
+}

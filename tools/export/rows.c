@@ -1,0 +1,160 @@
+/* rows.c: a job's events as rows, for csv, json and telemetry. */
+#include "export/formats.h"
+#include "export/output.h"
+#include "export/walk.h"
+
+static struct event_row row_at(const struct walker *walker, const char *type, uint64_t time_ns,
+                               const struct device *device)
+{
+    struct event_row row = walker->row;
+
+    row.type = type;
+    row.wall_ns = ledger_wall_ns(walker->member->ledger, time_ns);
+    event_row_set_levels(&row, &walker->ledger, device);
+    row.step = walker_step(walker);
+    return row;
+}
+
+static void set_site(struct event_row *row, struct walker *walker, uint64_t stack)
+{
+    const struct catalog *catalog = &walker->ledger.catalog;
+
+    row->context = walker_place(walker, stack);
+    row->function = catalog_text(catalog, catalog_site(catalog, stack)->function);
+    row->op = catalog_text(catalog, catalog_stack(catalog, stack)->op);
+}
+
+static void put(struct walker *walker, const struct event_row *row)
+{
+    if (walker_is_in_steps(walker))
+        events_write(walker->walk->context, row);
+}
+
+/* A row for each wanted device, with its figures as they stand. */
+static void put_levels(struct walker *walker, const char *type, uint64_t time_ns,
+                       const char *context)
+{
+    VECTOR_EACH(device, &walker->ledger.devices) {
+        struct event_row row = row_at(walker, type, time_ns, device);
+
+        row.context = context;
+        if (export_wants_device(walker->walk->request, device->facts.id))
+            put(walker, &row);
+    }
+}
+
+static void on_restored(struct walker *walker, bool is_first)
+{
+    (void)is_first;
+    if (walker_has_past(walker) && !walker->ledger.process.is_dump)
+        put_levels(walker, "start", walker->ledger.process.now_ns, "earlier events were not kept");
+}
+
+static void on_changed(struct walker *walker, const struct device *device,
+                       const struct change *change)
+{
+    bool is_block = change->allocated.bytes != 0;
+    int64_t size_bytes = (int64_t)(is_block ? change->allocated.bytes : change->reserved.bytes);
+
+    if (!size_bytes || !walker_is_in_steps(walker))
+        return;
+    /* A framework's cache is not yet in use, so that the changes add up to the allocated bytes. */
+    const char *type = size_bytes > 0 ? (is_block ? "allocation" : "reserve")
+                                      : (is_block ? "deallocation" : "release");
+    struct event_row row = row_at(walker, type, change->time_ns, device);
+
+    set_site(&row, walker, change->stack);
+    row.change_bytes = (int64_t)change->allocated.bytes;
+    row.layer = is_block && !change->reservation ? "framework" : "driver";
+    row.address = change->address ?: UNKNOWN;
+    row.category = is_block ? walker_category(walker, change->stack) : NULL;
+    put(walker, &row);
+}
+
+static void on_failed(struct walker *walker, const struct oom *oom)
+{
+    struct event_row row = row_at(walker, "error", oom->facts.time_ns,
+                                  ledger_find_device(&walker->ledger, oom->facts.device));
+
+    set_site(&row, walker, oom->facts.stack);
+    row.requested_bytes = oom->facts.requested_bytes;
+    put(walker, &row);
+}
+
+static void on_region_ended(struct walker *walker, const struct region *region)
+{
+    if (region->facts.name)
+        put_levels(walker, "region_end", region->facts.end_ns,
+                   ledger_text(&walker->ledger, region->facts.name));
+}
+
+/* Mixed with a device's rows, RSS would pass for its peak. */
+static bool wants_rss(const struct export_request *request)
+{
+    VECTOR_EACH(member, &request->job->members)
+        if (member->ledger->devices.count)
+            return false;
+    return true;
+}
+
+static void on_record(struct walker *walker, const struct record *record, struct payload payload)
+{
+    const struct export_request *request = walker->walk->request;
+
+    if (record->kind == RECORD_REGION_BEGIN && *payload.data) {
+        put_levels(walker, "region_begin", record->time_ns, payload.data);
+    } else if (record->kind == RECORD_ALERT && export_wants_device(request, record->device)) {
+        struct event_row row = row_at(walker, "warning", record->time_ns,
+                                      ledger_find_device(&walker->ledger, record->device));
+        row.context = payload.data;
+        put(walker, &row);
+    } else if (record->kind == RECORD_HOST_SAMPLE && record->host.rss_bytes != UNKNOWN &&
+               wants_rss(request)) {
+        struct event_row row = row_at(walker, "sample", record->time_ns, NULL);
+        put(walker, &row);
+    }
+}
+
+static void on_recalled(struct walker *walker, const struct event_row *recalled)
+{
+    const struct device *device = ledger_find_device(&walker->ledger, recalled->device);
+    struct event_row row = *recalled;
+
+    row.total_bytes = device ? device->now.figures.total_bytes : UNKNOWN;
+    put(walker, &row);
+}
+
+static char *write_rows(FILE *out, const struct export_request *request, enum event_layout layout)
+{
+    static const struct visitor visitor = {.restored = on_restored,
+                                           .changed = on_changed,
+                                           .failed = on_failed,
+                                           .region_ended = on_region_ended,
+                                           .after = on_record,
+                                           .recalled = on_recalled};
+    char *error = walk_check_steps(request);
+
+    if (error)
+        return error;
+    struct event_writer writer = events_begin(out, layout);
+    walk_job(&(struct walk){request, &visitor, &writer, out}, request->job);
+    events_end(&writer);
+    return NULL;
+}
+
+char *export_csv(FILE *out, const struct export_request *request)
+{
+    return write_rows(out, request, EVENTS_CSV);
+}
+
+char *export_json(FILE *out, const struct export_request *request)
+{
+    return write_rows(out, request, EVENTS_JSON);
+}
+
+char *export_telemetry(FILE *out, const struct export_request *request)
+{
+    return write_rows(out, request,
+                      output_has_extension(request->output, ".csv") ? EVENTS_TELEMETRY_CSV
+                                                                    : EVENTS_TELEMETRY_JSON);
+}

@@ -1,0 +1,69 @@
+/* walk.h: goes through a job's recordings again, in order of wall-clock time across processes. It
+ * holds one ledger for each process that is under way, and no events. */
+#pragma once
+
+#include "export/events.h"
+#include "export/export.h"
+
+/* One process. Stack ids are the same in `ledger`, which is as things were then, and in the
+ * member's, which is as they ended. */
+struct walker {
+    struct walk *walk;
+    const struct member *member;
+    size_t index; /* of the member */
+    struct ledger ledger;
+    struct event_row row; /* the member's identity and marks */
+    uint64_t pacer;       /* the device whose steps count for the whole process, or 0 */
+    void *state;          /* `state_size` bytes, zeroed at first, for the visitor */
+    bool is_over;         /* a visitor may set it, to hear no more of this process */
+
+    struct replay *replay;
+    struct dump_events *recent;
+    struct map places;
+    uint64_t next_wall_ns, ooms;
+};
+
+/* Any may be NULL. */
+struct visitor {
+    size_t state_size;
+
+    /* The ledger is a checkpoint: the first, or one after a gap. */
+    void (*restored)(struct walker *walker, bool is_first);
+
+    /* Of the wanted devices, in every step. */
+    void (*changed)(struct walker *walker, const struct device *device,
+                    const struct change *change);
+    void (*failed)(struct walker *walker, const struct oom *oom);
+    void (*region_ended)(struct walker *walker, const struct region *region);
+
+    void (*before)(struct walker *walker, const struct record *record);
+    void (*after)(struct walker *walker, const struct record *record, struct payload payload);
+
+    /* One of a dump's recent events. They led up to its checkpoint. */
+    void (*recalled)(struct walker *walker, const struct event_row *row);
+    void (*finished)(struct walker *walker);
+};
+
+struct walk {
+    const struct export_request *request;
+    const struct visitor *visitor;
+    void *context;
+    FILE *out; /* the walk ends early if this has an error; may be NULL */
+};
+
+void walk_job(struct walk *walk, const struct job *job);
+
+uint64_t walker_step(const struct walker *walker);
+
+/* Whether the request's steps include the current one. */
+bool walker_is_in_steps(const struct walker *walker);
+
+/* "train.py:41", valid as long as the walker; NULL for no stack. */
+const char *walker_place(struct walker *walker, uint64_t stack);
+const char *walker_category(const struct walker *walker, uint64_t stack);
+
+/* Whether events came before the ledger's checkpoint. */
+bool walker_has_past(const struct walker *walker);
+
+/* An error unless some process has one of the request's steps. */
+char *walk_check_steps(const struct export_request *request);
