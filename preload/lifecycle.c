@@ -3,11 +3,18 @@
 #include <pthread.h>
 
 #include "attach/session.h"
+#include "cleanup/cleanup.h"
 #include "events.h"
 #include "loader/gate.h"
 #include "loader/objects.h"
 #include "stacks/python_exit.h"
 #include "stacks/unwinder.h"
+
+static void before_fork(void)
+{
+    cleanup_wait(); /* or the child would inherit the allocator's lock, held */
+    gate_before_fork();
+}
 
 static void after_fork_in_child(void)
 {
@@ -17,6 +24,7 @@ static void after_fork_in_child(void)
     session_after_fork_in_child();
     python_exit_after_fork_in_child();
     events_after_fork_in_child();
+    cleanup_after_fork_in_child();
     atomic_fetch_add(&guest_generation, 1);
     errno = saved_errno;
 }
@@ -33,7 +41,7 @@ __attribute__((constructor)) static void at_load(void)
 
     guest_settings();
     objects_note_startup();
-    pthread_atfork(gate_before_fork, gate_after_fork_in_parent, after_fork_in_child);
+    pthread_atfork(before_fork, gate_after_fork_in_parent, after_fork_in_child);
     unwinder_prepare();
     /* Registered this early, it runs after every destructor, and so after the last free. */
     on_exit(at_exit, NULL);

@@ -23,12 +23,11 @@ static void raise_alert(struct tracked *tracked, const struct device *device, ui
 void alerts_check_usage(struct tracked *tracked, const struct device *device)
 {
     __auto_type card = &device->now.figures;
-    uint64_t used_bytes =
-        card->reserved_bytes + (card->outside_bytes == UNKNOWN ? 0 : card->outside_bytes);
+    uint64_t used_bytes = card_used_bytes(&device->now);
 
     if (!DEVICE_IS_GPU(device->facts.id) || !card->total_bytes || card->total_bytes == UNKNOWN)
         return;
-    double percent = 100.0 * (double)used_bytes / (double)card->total_bytes;
+    double percent = card_percent_full(&device->now);
     for (unsigned level = 0; level < 2; level++) {
         uint64_t threshold = tracked->collector->thresholds[level],
                  key = 4 * device->facts.id + level;

@@ -119,6 +119,7 @@ static void flush_those_due(struct collector *collector)
 
     VECTOR_EACH(tracked, &collector->processes) {
         ingest_give_up_on_retry(*tracked, now_ns - RETRY_WAIT_NS);
+        cleaner_tick(*tracked);
         if (now_ns - (*tracked)->flushed_ns >= FLUSH_NS)
             tracked_flush(*tracked);
     }
@@ -136,6 +137,7 @@ void *bookkeeper_run(void *folder)
 {
     struct collector collector = {
         .folder = folder,
+        .has_watchdog = option_value(OPTION_WATCHDOG),
         .thresholds = {option_value(OPTION_WARNING), option_value(OPTION_CRITICAL)}};
 
     name_host(collector.host, sizeof collector.host);

@@ -54,6 +54,8 @@ static void ingest_reservation(struct tracked *tracked, const struct record *rec
     for (size_t at = 0; at < before_bytes.count; at++) {
         const struct device *device = &ledger->devices.items[at];
         int64_t change_bytes = (int64_t)(device->reserved.total.bytes - before_bytes.items[at]);
+        if (change_bytes < 0 && DEVICE_IS_GPU(device->facts.id))
+            tracked->cleaner.released_bytes -= (uint64_t)change_bytes;
         if (record->kind == RECORD_RESERVE && device->facts.id == record->device)
             remember(tracked, record, device, (int64_t)record->reservation.size_bytes);
         else if (change_bytes < 0)
@@ -167,6 +169,8 @@ static bool ingest(struct tracked *tracked, struct record record, struct payload
         observe_host(tracked, record.time_ns);
         ingest_failure(tracked, &record, payload);
         return true;
+    case RECORD_CLEANUP:
+        return cleaner_ingest(tracked, record);
     case RECORD_EXIT:
         ingest_exit(tracked, &record);
         return true;

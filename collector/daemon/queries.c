@@ -76,13 +76,47 @@ static const char *answer_regions(struct collector *collector, const cJSON *requ
     return NULL;
 }
 
+#define NO_RING "that process has not allocated yet, so it has nothing to free"
+#define WATCHDOG_LEASE_NS (10 * SECOND_NS)
+#define CLEANUP_WAIT_MS 1000
+#define MOST_CLEANUP_WAIT_MS 9000
+
+/* A lease, so that it ends with the client that wanted it, however that ends. */
+static const char *answer_watchdog(struct collector *collector, const cJSON *request, cJSON *answer)
+{
+    struct tracked *tracked = process_in(collector, request);
+    bool is_off = cJSON_IsFalse(cJSON_GetObjectItemCaseSensitive(request, "on"));
+
+    if (!tracked)
+        return NO_SUCH_PROCESS;
+    tracked->cleaner.watchdog_until_ns = is_off ? 0 : clock_now_ns() + WATCHDOG_LEASE_NS;
+    json_bool(answer, "on", !is_off || collector->has_watchdog);
+    return NULL;
+}
+
+/* With no error, the cleaner takes `fd` and answers later. */
+static const char *pass_on_cleanup(struct collector *collector, const cJSON *request, int *fd)
+{
+    struct tracked *tracked = process_in(collector, request);
+    uint64_t wait_ms = json_get_number(request, "wait_ms");
+
+    if (!tracked || !tracked->ring)
+        return tracked ? NO_RING : NO_SUCH_PROCESS;
+    if (wait_ms > MOST_CLEANUP_WAIT_MS)
+        wait_ms = wait_ms == UNKNOWN ? CLEANUP_WAIT_MS : MOST_CLEANUP_WAIT_MS;
+    cleaner_request(tracked, cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(request, "aggressive")),
+                    *fd, wait_ms * MILLISECOND_NS);
+    *fd = -1;
+    return NULL;
+}
+
 /* Each returns NULL, or an error. */
 static const struct {
     const char *name;
     const char *(*answer)(struct collector *collector, const cJSON *request, cJSON *answer);
 } queries[] = {
     {"status", answer_status}, {"ended", answer_status},    {"report", answer_report},
-    {"levels", answer_levels}, {"regions", answer_regions},
+    {"levels", answer_levels}, {"regions", answer_regions}, {"watchdog", answer_watchdog},
 };
 
 void queries_answer(struct collector *collector, const cJSON *request, int fd)
@@ -94,6 +128,8 @@ void queries_answer(struct collector *collector, const cJSON *request, int fd)
     for (size_t at = 0; at < COUNT_OF(queries); at++)
         if (strcmp(json_get_text(request, "query"), queries[at].name) == 0)
             error = queries[at].answer(collector, request, answer);
+    if (strcmp(json_get_text(request, "query"), "cleanup") == 0)
+        error = pass_on_cleanup(collector, request, &fd);
     if (error) {
         cJSON_ReplaceItemInObject(answer, "ok", cJSON_CreateFalse());
         json_text(answer, "error", error);

@@ -127,6 +127,7 @@ void tracked_free(struct tracked *tracked)
     for (size_t at = collector->processes.count; at-- > 0;)
         if (collector->processes.items[at] == tracked)
             VECTOR_REMOVE(&collector->processes, at);
+    cleaner_free(tracked);
     ring_unmap(tracked->ring);
     ledger_free(&tracked->ledger);
     translator_free(&tracked->translator);

@@ -2,6 +2,7 @@
  * For the bookkeeper only. */
 #pragma once
 
+#include "daemon/cleaner.h"
 #include "daemon/results.h"
 #include "daemon/translator.h"
 #include "dumps/history.h"
@@ -13,6 +14,7 @@ struct collector {
     char *folder;
     char host[256];
     uint64_t thresholds[2]; /* percent */
+    bool has_watchdog;
     struct symbols symbols;
     VECTOR_OF(struct tracked *) processes;
 };
@@ -51,6 +53,7 @@ struct tracked {
     struct history history;
     struct dump_state dumps;
     struct results results;
+    struct cleaner cleaner;
 };
 
 /* Adds it to the collector. `time_ns` is when it was first seen. */

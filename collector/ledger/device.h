@@ -78,5 +78,17 @@ void device_begin_step(struct device *device, uint64_t number, uint64_t time_ns)
 void device_note_memory(struct device *device, uint64_t total_bytes, uint64_t free_bytes);
 void device_note_sample(struct device *device, const struct record *record, struct payload payload);
 
+/* In use by anyone, as far as is known; and that in percent of a capacity that is known. */
+static inline uint64_t card_used_bytes(const struct card *card)
+{
+    uint64_t outside_bytes = card->figures.outside_bytes;
+    return card->figures.reserved_bytes + (outside_bytes == UNKNOWN ? 0 : outside_bytes);
+}
+
+static inline double card_percent_full(const struct card *card)
+{
+    return 100.0 * (double)card_used_bytes(card) / (double)card->figures.total_bytes;
+}
+
 void card_copy(struct card *to, const struct card *from);
 void card_free(struct card *card);

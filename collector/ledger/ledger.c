@@ -250,6 +250,13 @@ static void apply_rare(struct ledger *ledger, const struct record *record, struc
     case RECORD_ALERT:
         add_alert(ledger, record, payload);
         break;
+    case RECORD_CLEANUP:
+        process->cleanup = record->cleanup;
+        if (record->cleanup.outcome == CLEANUP_DONE) {
+            process->cleanups++;
+            process->cleanup_freed_bytes += record->cleanup.freed_bytes;
+        }
+        break;
     case RECORD_EXEC:
         process->began_exec = record->end.reason == END_EXEC;
         break;

@@ -28,6 +28,9 @@ struct process {
     uint64_t seen_on_gpu; /* the driver lists it among a card's users */
 
     uint64_t explicit_steps; /* that the job has marked */
+
+    uint64_t cleanups, cleanup_freed_bytes; /* of those that ran */
+    struct cleanup_result cleanup;          /* the latest that the job answered */
 };
 
 struct label {

@@ -1,5 +1,6 @@
 #include "report/json_findings.h"
 
+#include "report/cleanup.h"
 #include "report/explain.h"
 #include "report/json_sites.h"
 #include "util/text.h"
@@ -184,6 +185,7 @@ void findings_add_to_process(cJSON *out, const struct ledger *ledger)
 {
     cJSON *alerts = json_array(out, "alerts"), *regions = json_array(out, "regions");
 
+    cleanup_add_totals(out, &ledger->process);
     VECTOR_EACH(alert, &ledger->alerts) {
         cJSON *entry = json_object(alerts, NULL);
         json_text(entry, "kind", alert->percent == UNKNOWN ? "leak" : "usage");

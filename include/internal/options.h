@@ -27,6 +27,8 @@
       "warn when a card is this many percent full (default: 80)")                                  \
     X(CRITICAL, "critical-threshold", "GPUMEMPROF_CRITICAL_THRESHOLD", COUNT, 95, 1, 100,          \
       "and again at this (default: 95)")                                                           \
+    X(WATCHDOG, "watchdog", "GPUMEMPROF_WATCHDOG", SWITCH, 0, 0, 1,                                \
+      "free PyTorch's cache when a card is 90% full, and collect garbage at 95%")                  \
     X(SAMPLE_MS, "sample-ms", "GPUMEMPROF_SAMPLE_MS", COUNT, 200, 10, 3600000,                     \
       "milliseconds between samples of the host and cards (default: 200)")                         \
     X(MAX_SIZE, "max-size", "GPUMEMPROF_MAX_SIZE", SIZE, 1 << 30, 1 << 16, INT64_MAX,              \

@@ -37,6 +37,7 @@ enum record_kind {
     RECORD_REGION_BEGIN = 20, /* region; texts: its name, or none for one that only measures */
     RECORD_REGION_END = 21,   /* region */
     RECORD_STEP = 22,         /* the job says that a step has ended */
+    RECORD_CLEANUP = 31,      /* cleanup: the collector fills in freed_bytes */
 
     /* From the collector. */
     RECORD_STRING = 32,      /* the next string's bytes */
@@ -107,6 +108,19 @@ enum end_reason {
     END_UNWATCHED = 3, /* the collector left while it ran */
 };
 
+enum cleanup_outcome {
+    CLEANUP_PENDING = 0, /* from the job: it begins now */
+    CLEANUP_DONE = 1,
+    CLEANUP_NO_PYTORCH = 2,
+    CLEANUP_FAILED = 3,
+    CLEANUP_EXITING = 4,
+    CLEANUP_OUTCOMES
+};
+
+struct cleanup_result {
+    uint64_t request, is_aggressive, outcome, freed_bytes;
+};
+
 /* Another process on the same card. Sizes and ranks may be UNKNOWN. */
 struct neighbour {
     uint64_t pid, rank, size_bytes;
@@ -162,6 +176,7 @@ struct record {
         struct {
             uint64_t percent, step, fails_at_step; /* a leak has no percent */
         } alert;
+        struct cleanup_result cleanup;
         struct {
             uint64_t op, owner, python_count, site;
         } stack_of;

@@ -17,6 +17,14 @@
 /* In payload_bytes: this slot holds more of an earlier slot's payload. */
 #define RING_CONTINUATION UINT32_MAX
 
+/* In cleanup_request. Serials start at 1. */
+#define RING_CLEANUP_AGGRESSIVE 1U
+#define RING_CLEANUP_REQUEST(serial, is_aggressive) ((uint32_t)(serial) << 1 | (is_aggressive))
+#define RING_CLEANUP_SERIAL(request) ((request) >> 1)
+
+/* Mail that is not printed: it only makes a job with no cleanup thread look at cleanup_request. */
+#define RING_DOORBELL "\a"
+
 struct ring_slot {
     /* ring_stamp(position) once written. The writer's release pairs with the reader's acquire. */
     _Atomic uint32_t stamp;
@@ -44,6 +52,7 @@ struct ring {
     _Atomic uint64_t mail_written;
     _Atomic int32_t collector_pid;    /* set before the ring is acknowledged */
     char mailbox[RING_MAILBOX_BYTES]; /* lines for the job's stderr, circular */
+    _Atomic uint32_t cleanup_request; /* a futex */
 
     _Alignas(4096) struct ring_slot slots[RING_SLOTS];
 };

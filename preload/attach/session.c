@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include "attach/handshake.h"
+#include "cleanup/cleanup.h"
 
 /* A waiting writer holds the allocator's lock, and so stalls every rank. A collector that is
  * draining frees room within milliseconds; only waits longer than PATIENCE count against
@@ -36,6 +37,8 @@ SLOW_PATH bool session_attach(void)
         atomic_store_explicit(&session_ring, link_to_collector.ring, memory_order_release);
     atomic_store(&attach_tried, true);
     pthread_mutex_unlock(&attach_lock);
+    if (link_to_collector.ring && option_value(OPTION_WATCHDOG))
+        cleanup_listen(link_to_collector.ring);
     pthread_setcancelstate(cancel_state, NULL);
     return session_recording();
 }
@@ -107,10 +110,14 @@ SLOW_PATH void session_print_mail(struct ring *ring)
 
     if (atomic_flag_test_and_set(&printing))
         return;
-    size_t size = ring_take_mail(ring, mail);
+    size_t taken = ring_take_mail(ring, mail), size = 0;
+    for (size_t at = 0; at < taken; at++)
+        if (mail[at] != *RING_DOORBELL)
+            mail[size++] = mail[at];
     if (size)
         guest_write(mail, size);
     atomic_flag_clear(&printing);
+    cleanup_check(ring);
 }
 
 static void await_ring(struct ring *ring)
@@ -143,6 +150,7 @@ void session_exit(int status)
 
     if (!ring || link_to_collector.own_pid != getpid())
         return;
+    cleanup_set_leaving(true);
     session_emit(&(struct record){.kind = RECORD_EXIT, .exit = {(uint8_t)status, 0}}, NO_PAYLOAD);
     /* Threads that outlive us here would be killed mid-record. */
     if (!atomic_exchange(&session_ring, NULL))
@@ -158,10 +166,12 @@ void session_exec(bool is_about_to)
 {
     int saved_errno = errno;
 
-    if (session_recording() && link_to_collector.own_pid == getpid())
+    if (session_recording() && link_to_collector.own_pid == getpid()) {
+        cleanup_set_leaving(is_about_to);
         session_emit(
             &(struct record){RECORD_EXEC, .end.reason = is_about_to ? END_EXEC : END_NOT_YET},
             NO_PAYLOAD);
+    }
     errno = saved_errno;
 }
 

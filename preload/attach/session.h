@@ -27,7 +27,7 @@ static inline bool session_ready(void)
 
 bool session_emit_when_full(struct ring *ring, const struct record *record, struct payload payload);
 
-/* Prints the lines that the collector has left for us. */
+/* Prints the lines that the collector has left for us, and sees to a request for a cleanup. */
 void session_print_mail(struct ring *ring);
 
 /* Stamps the time and sends the record. False if it was dropped. */

@@ -1,4 +1,5 @@
 /* cuda_driver.c: the CUDA driver's memory calls. Every runtime and library ends up here. */
+#include "cleanup/captures.h"
 #include "hooks/cuda_card.h"
 
 /* The header renames these to their newest variants, and we define the older ones too. */
@@ -8,6 +9,7 @@
 #undef cuDevicePrimaryCtxReset
 #undef cuCtxDestroy
 struct CUctxCreateParams_st;
+struct CUgraphEdgeData_st;
 
 /* A later driver may answer a name with a variant whose arguments we don't know. */
 #define FIRST_UNKNOWN_VERSION 14000
@@ -295,6 +297,33 @@ static CUresult context_created(const struct call *call, CUresult result, CUdevi
         guest_leave(saved_errno);
     }
     return result;
+}
+
+static CUresult HOOK_BODY(cuStreamBeginCapture_v2, CUstream stream, CUstreamCaptureMode mode)
+{
+    return CAPTURE_BEGIN(stream, real(stream, mode));
+}
+
+static CUresult HOOK_BODY(cuStreamBeginCapture_v2_ptsz, CUstream stream, CUstreamCaptureMode mode)
+{
+    return CAPTURE_BEGIN(stream, real(stream, mode));
+}
+
+static CUresult HOOK_BODY(cuStreamEndCapture, CUstream stream, CUgraph *out)
+{
+    return captures_ended(stream, (int)real(stream, out));
+}
+
+static CUresult HOOK_BODY(cuStreamEndCapture_ptsz, CUstream stream, CUgraph *out)
+{
+    return captures_ended(stream, (int)real(stream, out));
+}
+
+static CUresult HOOK_BODY(cuStreamBeginCaptureToGraph, CUstream stream, CUgraph graph,
+                          const CUgraphNode *nodes, const struct CUgraphEdgeData_st *edges,
+                          size_t count, CUstreamCaptureMode mode)
+{
+    return CAPTURE_BEGIN(stream, real(stream, graph, nodes, edges, count, mode));
 }
 
 static CUresult HOOK_BODY(cuDevicePrimaryCtxRetain, CUcontext *out, CUdevice device)

@@ -2,6 +2,7 @@
  * inside them; either way they mark where the caller's own frames begin. */
 #include <cuda_runtime_api.h>
 
+#include "cleanup/captures.h"
 #include "hooks/cuda_card.h"
 
 #define LIBCUDART "libcudart"
@@ -134,6 +135,17 @@ static cudaError_t HOOK_BODY(cudaFreeAsync, void *address, cudaStream_t stream)
 static cudaError_t HOOK_BODY(cudaFreeAsync_ptsz, void *address, cudaStream_t stream)
 {
     return on_cudaFreeAsync(real, call, address, stream);
+}
+
+static cudaError_t HOOK_BODY(cudaStreamBeginCapture, cudaStream_t stream,
+                             enum cudaStreamCaptureMode mode)
+{
+    return CAPTURE_BEGIN(stream, real(stream, mode));
+}
+
+static cudaError_t HOOK_BODY(cudaStreamEndCapture, cudaStream_t stream, cudaGraph_t *out)
+{
+    return captures_ended(stream, (int)real(stream, out));
 }
 
 static cudaError_t HOOK_BODY(cudaDeviceReset)

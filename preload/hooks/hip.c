@@ -5,6 +5,8 @@
 #ifdef HAVE_HIP
 #include <hip/hip_runtime_api.h>
 
+#include "cleanup/captures.h"
+
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
 #define AS_HOOK(name, parameters, arguments) \
@@ -302,6 +304,16 @@ static hipError_t HOOK_BODY(hipMemUnmap, void *address, size_t size)
 {
     gpu_unmapping((uintptr_t)address, size);
     return real(address, size);
+}
+
+static hipError_t HOOK_BODY(hipStreamBeginCapture, hipStream_t stream, hipStreamCaptureMode mode)
+{
+    return CAPTURE_BEGIN(stream, real(stream, mode));
+}
+
+static hipError_t HOOK_BODY(hipStreamEndCapture, hipStream_t stream, hipGraph_t *out)
+{
+    return captures_ended(stream, (int)real(stream, out));
 }
 
 static hipError_t HOOK_BODY(hipDeviceReset)

@@ -69,6 +69,11 @@
     X(cuMemRelease,                 10020, (CUmemGenericAllocationHandle handle), (handle)) \
     X(cuMemMap,                     10020, (CUdeviceptr address, size_t size, size_t offset, CUmemGenericAllocationHandle handle, unsigned long long flags), (address, size, offset, handle, flags)) \
     X(cuMemUnmap,                   10020, (CUdeviceptr address, size_t size), (address, size)) \
+    X(cuStreamBeginCapture_v2,      10010, (CUstream stream, CUstreamCaptureMode mode), (stream, mode)) \
+    X(cuStreamBeginCapture_v2_ptsz, 10010, (CUstream stream, CUstreamCaptureMode mode), (stream, mode)) \
+    X(cuStreamBeginCaptureToGraph,  12030, (CUstream stream, CUgraph graph, const CUgraphNode *nodes, const struct CUgraphEdgeData_st *edges, size_t count, CUstreamCaptureMode mode), (stream, graph, nodes, edges, count, mode)) \
+    X(cuStreamEndCapture,           10000, (CUstream stream, CUgraph *out), (stream, out)) \
+    X(cuStreamEndCapture_ptsz,      10000, (CUstream stream, CUgraph *out), (stream, out)) \
     X(cuDevicePrimaryCtxRetain,      7000, (CUcontext *out, CUdevice device), (out, device)) \
     X(cuDevicePrimaryCtxRelease,     7000, (CUdevice device), (device)) \
     X(cuDevicePrimaryCtxRelease_v2, 11000, (CUdevice device), (device)) \
@@ -97,6 +102,8 @@
     X(cudaMallocFromPoolAsync_ptsz, (void **out, size_t size, cudaMemPool_t pool, cudaStream_t stream), (out, size, pool, stream)) \
     X(cudaFreeAsync,                (void *address, cudaStream_t stream), (address, stream)) \
     X(cudaFreeAsync_ptsz,           (void *address, cudaStream_t stream), (address, stream)) \
+    X(cudaStreamBeginCapture,       (cudaStream_t stream, enum cudaStreamCaptureMode mode), (stream, mode)) \
+    X(cudaStreamEndCapture,         (cudaStream_t stream, cudaGraph_t *out), (stream, out)) \
     X(cudaDeviceReset,              (), ()) \
     X(cudaGetDriverEntryPoint,      (const char *name, void **out, unsigned long long flags, enum cudaDriverEntryPointQueryResult *status), (name, out, flags, status)) \
     X(cudaGetDriverEntryPoint_ptsz, (const char *name, void **out, unsigned long long flags, enum cudaDriverEntryPointQueryResult *status), (name, out, flags, status)) \
@@ -130,6 +137,8 @@
     X(hipMemRelease,          (hipMemGenericAllocationHandle_t handle), (handle)) \
     X(hipMemMap,              (void *address, size_t size, size_t offset, hipMemGenericAllocationHandle_t handle, unsigned long long flags), (address, size, offset, handle, flags)) \
     X(hipMemUnmap,            (void *address, size_t size), (address, size)) \
+    X(hipStreamBeginCapture,  (hipStream_t stream, hipStreamCaptureMode mode), (stream, mode)) \
+    X(hipStreamEndCapture,    (hipStream_t stream, hipGraph_t *out), (stream, out)) \
     X(hipDeviceReset,         (), ())
 
 /* clang-format on */

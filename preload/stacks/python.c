@@ -113,6 +113,11 @@ SLOW_PATH bool python_look_for_interpreter(void)
     return found;
 }
 
+bool python_is_ready(void)
+{
+    return atomic_load(&state) == READY;
+}
+
 static const char *frame_code(const char *frame)
 {
     /* 3.14 keeps tags in the pointer's low bits. */

@@ -19,3 +19,6 @@ uint64_t python_define_stack(struct stack_cache *cache, const uint64_t *keys, si
 /* Looks for an interpreter if none has been found. Called for each new native stack, since a
  * program may load Python long after its first allocation. True if this call found it. */
 bool python_look_for_interpreter(void);
+
+/* Whether one has been found, so that python_api.h may be used. */
+bool python_is_ready(void);

@@ -13,7 +13,7 @@ struct method_definition {
     const char *doc;
 };
 
-/* All from the stable ABI. Only the first may be called without the GIL. */
+/* Only the first, PyGILState_* and PyEval_RestoreThread may be called without the GIL. */
 #define PYTHON_CALLS(X)                                                              \
     X(int, Py_AddPendingCall, (int (*)(void *), void *))                             \
     X(void *, PyImport_ImportModule, (const char *))                                 \
@@ -27,6 +27,12 @@ struct method_definition {
     X(unsigned long long, PyLong_AsUnsignedLongLong, (void *))                       \
     X(int, PyObject_IsInstance, (void *, void *))                                    \
     X(void *, PyBool_FromLong, (long))                                               \
+    X(void *, PyDict_GetItemString, (void *, const char *))                          \
+    X(int, PyGILState_Check, (void))                                                 \
+    X(int, PyGILState_Ensure, (void))                                                \
+    X(void, PyGILState_Release, (int))                                               \
+    X(void *, PyEval_SaveThread, (void))                                             \
+    X(void, PyEval_RestoreThread, (void *))                                          \
     X(void, PyErr_Clear, (void))                                                     \
     X(void, Py_IncRef, (void *))                                                     \
     X(void, Py_DecRef, (void *))

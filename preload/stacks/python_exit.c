@@ -1,6 +1,7 @@
 #include "stacks/python_exit.h"
 
 #include "attach/session.h"
+#include "cleanup/cleanup.h"
 #include "loader/objects.h"
 #include "stacks/python_api.h"
 #include "stacks/python_exception.h"
@@ -43,9 +44,10 @@ void python_exit_after_fork_in_child(void)
 
 static void *at_python_exit(void *self, void *arguments)
 {
-    uint64_t deadline_ns = clock_now_ns() + 5 * SECOND_NS;
-
     (void)self, (void)arguments;
+    cleanup_stop();
+
+    uint64_t deadline_ns = clock_now_ns() + 5 * SECOND_NS;
     atomic_store(&finalizer, &guest);
     while (atomic_load(&walkers) > 0 && clock_now_ns() < deadline_ns)
         clock_sleep_ns(50 * MICROSECOND_NS);
