@@ -11,13 +11,15 @@ int ring_create(struct ring **out);
 /* Claims `count` slots. False if they aren't free yet. */
 static inline bool ring_claim(struct ring *ring, uint32_t count, uint64_t *position)
 {
-    uint64_t head = atomic_load_explicit(&ring->head, memory_order_relaxed);
+    uint64_t head;
 
     do {
-        /* Pairs with the reader's release: it has finished with the slots before the tail.
-         * Signed, because the tail may have passed the head that we read a moment ago. */
+        /* Pairs with the reader's release: it has finished with the slots before the tail. In this
+         * order the head is never behind, unless it was overwritten: then we wait for its repair.
+         */
         uint64_t tail = atomic_load_explicit(&ring->tail, memory_order_acquire);
-        if ((int64_t)(head + count - tail) > RING_SLOTS)
+        head = atomic_load_explicit(&ring->head, memory_order_relaxed);
+        if (head - tail > RING_SLOTS - count)
             return false;
     } while (!atomic_compare_exchange_weak_explicit(&ring->head, &head, head + count,
                                                     memory_order_relaxed, memory_order_relaxed));
@@ -37,7 +39,8 @@ static inline void ring_commit(struct ring *ring, uint64_t position, const struc
     __builtin_prefetch(ring_slot_at(ring, position + 4), 1);
     if (payload.size)
         ring_fill_payload(ring, position, payload);
-    slot->payload_bytes = payload.size;
+    slot->payload_bytes = (uint16_t)payload.size;
+    slot->check = ring_check(record, payload);
     slot->record = *record;
     atomic_store_explicit(&slot->stamp, ring_stamp(position), memory_order_release);
 }

@@ -104,11 +104,9 @@ static void act_on_process(struct collector *collector, const struct message *me
 /* The sampler may be a whole interval from noticing. */
 static void finish_the_vanished(struct collector *collector)
 {
-    struct process_status status;
-
     for (size_t at = collector->processes.count; at-- > 0;) {
         struct tracked *tracked = collector->processes.items[at];
-        if (!tracked->ring && !tracked->is_watched && !procfs_status(tracked->pid, &status))
+        if (!tracked->ring && !tracked->is_watched && procfs_is_gone(tracked->pid))
             finish(tracked, END_GONE, NULL, clock_now_ns());
     }
 }

@@ -168,6 +168,8 @@ static bool serve_sockets(int listen_fd, int timeout_ms)
 
     for (size_t at = 0; at <= count; at++)
         sockets[at] = (struct pollfd){at < count ? clients.items[at].fd : listen_fd, POLLIN, 0};
+    if (count >= (size_t)getdtablesize() / 4) /* each may need two more descriptors */
+        sockets[count].fd = -1;
     poll(sockets, count + 1, timeout_ms);
     bool admitted = sockets[count].revents && admit(listen_fd);
     for (size_t at = count; at-- > 0;) {
@@ -197,7 +199,7 @@ void intake_run(int listen_fd)
     for (uint64_t now_ns = 0;
          now_ns < leave_at_ns && (peers_count() || clients.count || now_ns < stay_until_ns);
          now_ns = clock_now_ns()) {
-        if (serve_sockets(listen_fd, slots > RING_SLOTS / 8     ? 0
+        if (serve_sockets(listen_fd, slots >= RING_SLICE_SLOTS  ? 0
                                      : slots || queue_is_full() ? BUSY_POLL_MS
                                                                 : IDLE_POLL_MS))
             stay_until_ns = 0;

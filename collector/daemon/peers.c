@@ -29,21 +29,19 @@ static struct peer *find(int pid)
 
 static bool is_dead(const struct peer *peer)
 {
-    struct process_status status;
-
     if (peer->pid_fd >= 0)
         return poll(&(struct pollfd){.fd = peer->pid_fd, .events = POLLIN}, 1, 0) > 0;
-    return !procfs_status(peer->pid, &status); /* before Linux 5.3 */
+    return procfs_is_gone(peer->pid); /* before Linux 5.3, or with few descriptors */
 }
 
-static uint64_t drain(struct peer *peer, bool writers_are_gone)
+static uint64_t drain(struct peer *peer, enum drain_extent extent)
 {
     struct message message = {.type = MESSAGE_EVENTS, .pid = peer->pid};
     uint64_t before = peer->reader.tail;
 
     if (!peer->reader.ring)
         return 0;
-    message.lost = ring_reader_drain(&peer->reader, writers_are_gone, &message.batch);
+    message.lost = ring_reader_drain(&peer->reader, extent, &message.batch);
     message.position = peer->reader.tail;
     if (message.position != before || message.lost)
         queue_push(&message);
@@ -52,7 +50,7 @@ static uint64_t drain(struct peer *peer, bool writers_are_gone)
 
 static void end_image(struct peer *peer, enum end_reason reason)
 {
-    drain(peer, reason != END_UNWATCHED);
+    drain(peer, reason == END_UNWATCHED ? DRAIN_ALL : DRAIN_LAST);
     queue_push(&(struct message){
         .type = MESSAGE_GONE, .pid = peer->pid, .reason = reason, .request = peer->ending});
     peer->reader.ring = NULL;
@@ -78,6 +76,10 @@ static struct peer *find_or_add(int pid)
     peer = VECTOR_ADD(&peers);
     peer->pid = pid;
     peer->pid_fd = (int)syscall(PIDFD_OPEN, pid, 0);
+    if (peer->pid_fd >= getdtablesize() / 2) { /* leave room for clients and files */
+        close(peer->pid_fd);
+        peer->pid_fd = -1;
+    }
     return peer;
 }
 
@@ -121,10 +123,13 @@ uint64_t peers_drain(bool urgent)
 {
     uint64_t most_slots = 0;
 
+    /* Every ring gets its turn or none does: one that was passed over would stall its job. */
+    if (!urgent && queue_is_full())
+        return 0;
     /* Backwards, since forgetting moves the later ones. */
-    for (size_t at = peers.count; at-- > 0 && (urgent || !queue_is_full());) {
+    for (size_t at = peers.count; at-- > 0;) {
         struct peer *peer = &peers.items[at];
-        uint64_t slots = drain(peer, false);
+        uint64_t slots = drain(peer, urgent ? DRAIN_ALL : DRAIN_SLICE);
 
         most_slots = slots > most_slots ? slots : most_slots;
         if ((urgent || !slots) && !peer->is_watched && is_dead(peer))

@@ -14,8 +14,8 @@ int peers_attach(int pid, int fd);
 void peers_watch(int pid, cJSON *request);
 void peers_release(int pid, cJSON *request);
 
-/* Drains every ring and notices deaths. With `urgent`, even if the queue is full.
- * Returns the most slots that any one ring gave. */
+/* Drains a slice of every ring and notices deaths. With `urgent`, all of it, even if the queue is
+ * full. Returns the most slots that any one ring gave. */
 uint64_t peers_drain(bool urgent);
 
 /* Whether the process's ring has been drained to `position`, or never will be. */

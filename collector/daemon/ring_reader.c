@@ -53,7 +53,7 @@ static bool is_written(struct ring *ring, uint64_t position)
 static uint32_t copy_record(struct ring *ring, uint64_t position, byte_vector *batch)
 {
     const struct ring_slot *first = ring_slot_at(ring, position);
-    uint32_t payload_bytes = *(const volatile uint32_t *)&first->payload_bytes;
+    uint32_t payload_bytes = *(const volatile uint16_t *)&first->payload_bytes;
 
     if (payload_bytes > RECORD_MAX_PAYLOAD)
         return 0;
@@ -70,37 +70,68 @@ static uint32_t copy_record(struct ring *ring, uint64_t position, byte_vector *b
             return 0;
         memcpy(payload + (at - 1) * sizeof slot->bytes, slot->bytes, sizeof slot->bytes);
     }
+    if (ring_check(&entry->record, (struct payload){payload, payload_bytes}) != first->check)
+        return 0;
     payload[payload_bytes] = 0;
     batch->count += size;
     return slots;
 }
 
-uint64_t ring_reader_drain(struct ring_reader *reader, bool writers_are_gone, byte_vector *batch)
+/* Reads up to `most` slots, and steps over unwritten ones among the first `claimed`. Returns how
+ * many runs of bad slots there were. */
+static uint64_t read_slots(struct ring_reader *reader, uint64_t most, uint64_t claimed,
+                           byte_vector *batch)
 {
     struct ring *ring = reader->ring;
-    uint64_t start = reader->tail, lost = 0;
-    /* While writers live, leave `head` alone: reading it would take their cache line. */
-    uint64_t claimed = writers_are_gone ? atomic_load(&ring->head) - start : 0;
+    uint64_t start = reader->tail, tail = start, gaps = 0;
     bool in_gap = false;
 
-    while (reader->tail - start < RING_SLOTS) {
-        bool written = is_written(ring, reader->tail);
-        if (!written && reader->tail - start >= claimed)
+    while (tail - start < most) {
+        bool written = is_written(ring, tail);
+        if (!written && tail - start >= claimed)
             break;
-        uint32_t slots = written ? copy_record(ring, reader->tail, batch) : 0;
-        lost += !slots && !in_gap;
+        uint32_t slots = written ? copy_record(ring, tail, batch) : 0;
+        gaps += !slots && !in_gap;
         in_gap = !slots;
-        reader->tail += slots ?: 1;
+        tail += slots ?: 1;
     }
-    if (reader->tail != start) /* pairs with the acquire in ring_claim() */
-        atomic_store_explicit(&ring->tail, reader->tail, memory_order_release);
+    reader->tail = tail;
+    return gaps;
+}
 
+/* For a ring that has nothing to read: it may be idle, or stuck. Returns the losses. */
+static uint64_t unstick(struct ring_reader *reader, bool job_is_dropping, byte_vector *batch)
+{
+    struct ring *ring = reader->ring;
+    uint64_t head = atomic_load(&ring->head), claimed = head - reader->tail;
+
+    if (claimed > RING_SLOTS)
+        return atomic_compare_exchange_strong(&ring->head, &head, reader->tail);
+    /* Other writers have filled the ring behind this slot and given up, so it will never come. */
+    if (job_is_dropping && claimed > RING_SLOTS / 2)
+        return read_slots(reader, RING_SLOTS, claimed - RING_SLICE_SLOTS, batch);
+    return 0;
+}
+
+uint64_t ring_reader_drain(struct ring_reader *reader, enum drain_extent extent, byte_vector *batch)
+{
+    struct ring *ring = reader->ring;
     uint64_t job_losses = atomic_load_explicit(&ring->lost_events, memory_order_relaxed);
-    if (job_losses > reader->job_losses) {
-        lost += job_losses - reader->job_losses;
-        reader->job_losses = job_losses;
-    }
-    return lost;
+    uint64_t dropped = job_losses > reader->job_losses ? job_losses - reader->job_losses : 0;
+    /* While writers are busy, leave `head` alone: reading it would take their cache line. */
+    uint64_t start = reader->tail,
+             claimed = extent == DRAIN_LAST ? atomic_load(&ring->head) - start : 0;
+    uint64_t gaps =
+        read_slots(reader, extent == DRAIN_SLICE ? RING_SLICE_SLOTS : RING_SLOTS, claimed, batch);
+
+    if (reader->tail == start)
+        gaps += unstick(reader, dropped, batch);
+    /* Pairs with the acquire in ring_claim(). */
+    if (reader->tail != start || atomic_load(&ring->tail) != start)
+        gaps += atomic_exchange(&ring->tail, reader->tail) != start;
+    reader->job_losses = job_losses;
+    /* No job drops this many, so the count itself was overwritten. */
+    return gaps + (dropped >> 40 ? 1 : dropped);
 }
 
 void ring_post_mail(struct ring *ring, const char *line)
@@ -109,7 +140,11 @@ void ring_post_mail(struct ring *ring, const char *line)
              unread = written - atomic_load(&ring->mail_read);
     size_t size = strlen(line);
 
-    if (unread > RING_MAILBOX_BYTES || size > RING_MAILBOX_BYTES - unread)
+    if (unread > RING_MAILBOX_BYTES) { /* overwritten */
+        written -= unread;
+        unread = 0;
+    }
+    if (size > RING_MAILBOX_BYTES - unread)
         return;
     for (size_t at = 0; at < size; at++)
         ring->mailbox[(written + at) % RING_MAILBOX_BYTES] = line[at];

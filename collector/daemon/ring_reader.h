@@ -37,9 +37,18 @@ struct ring_reader {
 int ring_reader_open(struct ring_reader *reader, int fd);
 void ring_unmap(struct ring *ring);
 
-/* One thread only. Appends the committed records to `batch`, and returns how many events were lost
- * since the last call. Once no writer is left, it steps over records that were never committed. */
-uint64_t ring_reader_drain(struct ring_reader *reader, bool writers_are_gone, byte_vector *batch);
+#define RING_SLICE_SLOTS 4096
+
+enum drain_extent {
+    DRAIN_SLICE, /* RING_SLICE_SLOTS at most, so that rings take turns */
+    DRAIN_ALL,
+    DRAIN_LAST, /* no writer is left, so it steps over records that were never committed */
+};
+
+/* One thread only. Appends the committed records to `batch`, and returns how many events, at least,
+ * were lost since the last call. It mends what the job has overwritten. */
+uint64_t ring_reader_drain(struct ring_reader *reader, enum drain_extent extent,
+                           byte_vector *batch);
 
 /* Leaves a line for the job to print, if there is room. One thread only. */
 void ring_post_mail(struct ring *ring, const char *line);

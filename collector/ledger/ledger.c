@@ -377,7 +377,8 @@ uint64_t ledger_cpu_percent(const struct ledger *ledger)
     const struct process *process = &ledger->process;
 
     if (process->cpu_ns == UNKNOWN || process->cpu_ns < process->first_cpu_ns ||
-        process->last_sample_ns < process->first_sample_ns + 100 * MILLISECOND_NS)
+        (int64_t)(process->last_sample_ns - process->first_sample_ns) <
+            (int64_t)(100 * MILLISECOND_NS))
         return UNKNOWN; /* the kernel counts in ticks, too coarse for a shorter span */
     return (process->cpu_ns - process->first_cpu_ns) /
            ((process->last_sample_ns - process->first_sample_ns) / 100);

@@ -1,5 +1,7 @@
 #include "sampling/procfs.h"
 
+#include <errno.h>
+#include <signal.h>
 #include <unistd.h>
 
 #include "internal/clock.h"
@@ -26,9 +28,8 @@ static char *read_of(int pid, const char *name)
     return text.items;
 }
 
-bool procfs_status(int pid, struct process_status *status)
+static bool parse_status(char *text, struct process_status *status)
 {
-    AUTO_FREE char *text = read_of(pid, "stat");
     char *at = strrchr(text, ')'); /* the name before it may hold anything */
     uint64_t fields[STAT_START + 1] = {0};
 
@@ -43,6 +44,20 @@ bool procfs_status(int pid, struct process_status *status)
                                           (SECOND_NS / (uint64_t)sysconf(_SC_CLK_TCK)),
                                       fields[STAT_CHILDREN_FAULTS] != 0};
     return (state != 'Z' && state != 'X') || fields[STAT_THREADS] > 1;
+}
+
+bool procfs_status(int pid, struct process_status *status)
+{
+    AUTO_FREE char *text = read_of(pid, "stat");
+    return parse_status(text, status);
+}
+
+bool procfs_is_gone(int pid)
+{
+    AUTO_FREE char *text = read_of(pid, "stat");
+
+    return *text ? !parse_status(text, &(struct process_status){0})
+                 : kill(pid, 0) != 0 && errno == ESRCH;
 }
 
 uint64_t procfs_field(const char *text, const char *name)

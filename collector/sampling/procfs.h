@@ -15,6 +15,9 @@ struct process_status {
 /* False if it has ended, though `status` is filled for a zombie. */
 bool procfs_status(int pid, struct process_status *status);
 
+/* Unlike a failure of the above, never true just because we are out of descriptors. */
+bool procfs_is_gone(int pid);
+
 /* Fills a RECORD_HOST_SAMPLE. PSS is slow to read, and holds up the process's own mmap calls. */
 bool procfs_sample(int pid, bool with_pss, struct record *record);
 

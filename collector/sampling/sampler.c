@@ -218,8 +218,7 @@ static void sample(struct subject *copy)
     struct record record;
 
     if (!procfs_sample(message.pid, with_pss, &record)) {
-        struct process_status status;
-        if (!procfs_status(message.pid, &status))
+        if (procfs_is_gone(message.pid))
             queue_push(&(struct message){.type = MESSAGE_VANISHED, .pid = message.pid});
         return;
     }

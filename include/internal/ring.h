@@ -7,15 +7,16 @@
 #include <stdatomic.h>
 #include <stddef.h>
 
+#include "internal/hash.h"
 #include "internal/record.h"
 
 #define RING_MAGIC UINT64_C(0x474e49525f504d47) /* "GMP_RING" */
-#define RING_VERSION 1
+#define RING_VERSION 2
 #define RING_SLOTS 65536
 #define RING_MAILBOX_BYTES 8192
 
 /* In payload_bytes: this slot holds more of an earlier slot's payload. */
-#define RING_CONTINUATION UINT32_MAX
+#define RING_CONTINUATION UINT16_MAX
 
 /* In cleanup_request. Serials start at 1. */
 #define RING_CLEANUP_AGGRESSIVE 1U
@@ -28,7 +29,8 @@
 struct ring_slot {
     /* ring_stamp(position) once written. The writer's release pairs with the reader's acquire. */
     _Atomic uint32_t stamp;
-    uint32_t payload_bytes;
+    uint16_t payload_bytes;
+    uint16_t check; /* ring_check(), in a record's first slot */
     union {
         struct record record;
         char bytes[sizeof(struct record)];
@@ -65,6 +67,18 @@ _Static_assert(offsetof(struct ring, head) == 128 && offsetof(struct ring, tail)
 static inline uint32_t ring_stamp(uint64_t position)
 {
     return (uint32_t)(position / RING_SLOTS) + 1;
+}
+
+/* The job can write anywhere in its ring by mistake, and a wrong size must not pass for exact. */
+static inline uint16_t ring_check(const struct record *record, struct payload payload)
+{
+    uint64_t sum = record->kind + ((uint64_t)record->flags << 8) +
+                   ((uint64_t)record->device << 16) + record->time_ns + record->words[0] +
+                   record->words[1] + record->words[2] + record->words[3] + record->words[4];
+
+    if (payload.size)
+        sum = hash_bytes(sum, payload.data, payload.size);
+    return (uint16_t)(sum * 0x9e3779b97f4a7c15U >> 48);
 }
 
 static inline struct ring_slot *ring_slot_at(struct ring *ring, uint64_t position)

@@ -51,10 +51,10 @@ void fuzz_prepare(void)
     VECTOR_FREE(&batch);
 }
 
-static void drain(struct ring_reader *reader, struct tracked *tracked, bool writers_are_gone)
+static void drain(struct ring_reader *reader, struct tracked *tracked, enum drain_extent extent)
 {
     byte_vector batch = {0};
-    uint64_t lost = ring_reader_drain(reader, writers_are_gone, &batch);
+    uint64_t lost = ring_reader_drain(reader, extent, &batch);
 
     lost += ingest_batch(tracked, &batch, 100 * SECOND_NS);
     if (lost)
@@ -79,11 +79,11 @@ static void play(struct ring_reader *reader, struct tracked *tracked, const char
         else if (record.kind == ABANDON)
             ring_claim(ring, ring_slots_for(payload.size), &position);
         else if (record.kind == DRAIN)
-            drain(reader, tracked, false);
+            drain(reader, tracked, DRAIN_SLICE);
         else
             ring_push(ring, &record, payload);
     }
-    drain(reader, tracked, true);
+    drain(reader, tracked, DRAIN_LAST);
 }
 
 static void check_replay(struct tracked *tracked)

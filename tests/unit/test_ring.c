@@ -87,7 +87,7 @@ TEST(every_writers_records_arrive_whole_and_in_order_over_many_laps)
     }
     while (received < WRITERS * RECORDS_EACH) {
         pair->batch.count = 0;
-        assert_int_equal(ring_reader_drain(&pair->reader, false, &pair->batch), 0);
+        assert_int_equal(ring_reader_drain(&pair->reader, DRAIN_ALL, &pair->batch), 0);
         EACH_ENTRY(entry, &pair->batch) {
             uint64_t number = next[entry->record.block.address]++;
             struct payload payload = batch_payload(entry);
@@ -111,7 +111,7 @@ TEST(a_full_ring_refuses_until_it_is_drained)
     for (int i = 0; i < RING_SLOTS; i++)
         assert_true(push_size(pair->ring, 1));
     assert_false(push_size(pair->ring, 2));
-    ring_reader_drain(&pair->reader, false, &pair->batch);
+    ring_reader_drain(&pair->reader, DRAIN_ALL, &pair->batch);
     assert_int_equal(pair->batch.count, RING_SLOTS * sizeof(struct batch_entry));
     assert_true(push_size(pair->ring, 2));
 }
@@ -132,9 +132,9 @@ TEST(a_writer_killed_mid_record_loses_that_record_only)
     }
     assert_int_equal(waitpid(child, NULL, 0), child);
 
-    assert_int_equal(ring_reader_drain(&pair->reader, false, &pair->batch), 0);
+    assert_int_equal(ring_reader_drain(&pair->reader, DRAIN_ALL, &pair->batch), 0);
     assert_int_equal(pair->batch.count, sizeof(struct batch_entry));
-    assert_int_equal(ring_reader_drain(&pair->reader, true, &pair->batch), 1);
+    assert_int_equal(ring_reader_drain(&pair->reader, DRAIN_LAST, &pair->batch), 1);
     EACH_ENTRY(entry, &pair->batch)
         total += entry->record.block.size_bytes;
     assert_int_equal(total, 21);
@@ -149,11 +149,69 @@ TEST(garbage_is_counted_as_loss_and_never_overruns)
         pair->ring->slots[at].stamp = (uint32_t)random_below(&seed, 3);
         pair->ring->slots[at].payload_bytes =
             random_below(&seed, 2) ? RING_CONTINUATION
-                                   : (uint32_t)random_below(&seed, 1U << random_below(&seed, 20));
+                                   : (uint16_t)random_below(&seed, 1U << random_below(&seed, 17));
     }
     pair->ring->head = UINT64_MAX / 3;
-    assert_true(ring_reader_drain(&pair->reader, true, &pair->batch) > 0);
+    assert_true(ring_reader_drain(&pair->reader, DRAIN_LAST, &pair->batch) > 0);
     assert_in_range(pair->reader.tail, RING_SLOTS, RING_SLOTS + ring_slots_for(RECORD_MAX_PAYLOAD));
+}
+
+static uint64_t drain_afresh(struct pair *pair, enum drain_extent extent)
+{
+    pair->batch.count = 0;
+    return ring_reader_drain(&pair->reader, extent, &pair->batch);
+}
+
+TEST(a_record_with_any_bit_changed_is_a_loss_or_reads_as_it_was)
+{
+    struct pair *pair = *state;
+    const struct record sent = {RECORD_NOTICE, 1, GPU, .time_ns = 77, .words = {1, 2, 3, 4, 5}};
+    const char text[sizeof sent] = "fills one more slot";
+
+    for (size_t bit = 0; bit < 2 * sizeof(struct ring_slot) * 8; bit++) {
+        char *slots = (char *)ring_slot_at(pair->ring, pair->ring->head);
+
+        assert_true(ring_push(pair->ring, &sent, (struct payload){text, sizeof text}));
+        slots[bit / 8] ^= (char)(1 << bit % 8);
+        if (drain_afresh(pair, DRAIN_LAST)) {
+            assert_int_equal(pair->batch.count, 0);
+            continue;
+        }
+        struct batch_entry *entry = (void *)pair->batch.items;
+        entry->record.stack = 0; /* the collector's to fill in */
+        assert_memory_equal(&entry->record, &sent, sizeof sent);
+        assert_memory_equal(batch_payload(entry).data, text, sizeof text);
+    }
+}
+
+TEST(an_overwritten_head_or_tail_is_counted_and_mended)
+{
+    struct pair *pair = *state;
+    _Atomic uint64_t *words[] = {&pair->ring->head, &pair->ring->tail};
+
+    for (int round = 0; round < 4; round++) {
+        push_size(pair->ring, 1);
+        assert_int_equal(drain_afresh(pair, DRAIN_ALL), 0);
+        assert_int_equal(pair->batch.count, sizeof(struct batch_entry));
+        *words[round % 2] = round / 2 ? UINT64_MAX / 3 : 0;
+        assert_int_equal(drain_afresh(pair, DRAIN_ALL), 1);
+        assert_int_equal(pair->ring->head, pair->ring->tail);
+    }
+}
+
+TEST(a_slot_that_never_comes_is_stepped_over_once_the_job_drops_events)
+{
+    struct pair *pair = *state;
+    uint64_t position;
+
+    ring_claim(pair->ring, 1, &position);
+    while (push_size(pair->ring, 1))
+        continue;
+    assert_int_equal(drain_afresh(pair, DRAIN_SLICE), 0);
+    assert_int_equal(pair->batch.count, 0);
+    pair->ring->lost_events++;
+    assert_int_equal(drain_afresh(pair, DRAIN_SLICE), 2);
+    assert_int_equal(pair->batch.count, (RING_SLOTS - 1) * sizeof(struct batch_entry));
 }
 
 TEST(the_jobs_own_losses_are_reported_once)
@@ -161,8 +219,8 @@ TEST(the_jobs_own_losses_are_reported_once)
     struct pair *pair = *state;
 
     pair->ring->lost_events = 5;
-    assert_int_equal(ring_reader_drain(&pair->reader, false, &pair->batch), 5);
-    assert_int_equal(ring_reader_drain(&pair->reader, false, &pair->batch), 0);
+    assert_int_equal(ring_reader_drain(&pair->reader, DRAIN_ALL, &pair->batch), 5);
+    assert_int_equal(ring_reader_drain(&pair->reader, DRAIN_ALL, &pair->batch), 0);
 }
 
 TEST(mail_is_taken_once_and_wraps_around)
@@ -197,6 +255,9 @@ int main(void)
         WITH_RING(every_writers_records_arrive_whole_and_in_order_over_many_laps),
         WITH_RING(a_full_ring_refuses_until_it_is_drained),
         WITH_RING(garbage_is_counted_as_loss_and_never_overruns),
+        WITH_RING(a_record_with_any_bit_changed_is_a_loss_or_reads_as_it_was),
+        WITH_RING(an_overwritten_head_or_tail_is_counted_and_mended),
+        WITH_RING(a_slot_that_never_comes_is_stepped_over_once_the_job_drops_events),
         WITH_RING(the_jobs_own_losses_are_reported_once),
         WITH_RING(mail_is_taken_once_and_wraps_around),
         cmocka_unit_test(memory_that_could_shrink_is_refused),
