@@ -45,6 +45,7 @@ struct guest_settings {
     struct run run;
     char start_cwd[PATH_MAX];
     bool no_native, no_cpu, check_stacks;
+    uint64_t alert_percents[2]; /* 0 if alerts are not printed */
 };
 
 /* Any thread, even before our constructor has run. */

@@ -57,7 +57,8 @@ static bool stops_early(const struct member *member)
 {
     const struct process *process = &member->ledger->process;
 
-    return !process->is_dump && !member->is_running && process->exit_signal == UNKNOWN &&
+    return !process->is_dump && !member->is_running && !member->is_rewound &&
+           process->exit_signal == UNKNOWN &&
            (process->end_reason == END_NOT_YET ||
             (process->end_reason == END_UNWATCHED && process->attached));
 }

@@ -12,6 +12,7 @@ struct member {
     char *damage;          /* why its recording stops early, or NULL */
     bool is_earlier;       /* its run was over before another began in the same folder */
     bool is_running;       /* its collector says so, and has written all that it has */
+    bool is_rewound;       /* its ledger stops earlier than its recording, on purpose */
 };
 
 struct job {

@@ -49,3 +49,8 @@ const struct member *ranks_trespassed_on(const struct job *job, const struct mem
     }
     return found;
 }
+
+const struct device *ranks_main_device(const struct ledger *ledger)
+{
+    return ranks_home_device(ledger) ?: ledger_find_device(ledger, DEVICE_ID(DEVICE_CPU, 0)) ?: ledger->devices.items;
+}

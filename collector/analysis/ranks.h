@@ -14,3 +14,6 @@ const struct member *ranks_trespassed_on(const struct job *job, const struct mem
 /* Indices differ between processes, under CUDA_VISIBLE_DEVICES. */
 bool ranks_is_same_card(const struct ledger *ledger, const struct device *device,
                         const struct ledger *other, const struct device *other_device);
+
+/* Its home GPU, else the CPU, else whatever it has. NULL if it never allocated. */
+const struct device *ranks_main_device(const struct ledger *ledger);

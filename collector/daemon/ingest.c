@@ -178,6 +178,8 @@ static bool ingest(struct tracked *tracked, struct record record, struct payload
     case RECORD_EXEC:
     case RECORD_STREAM ... RECORD_STEP:
         tracked_record(tracked, record, payload);
+        if (record.kind == RECORD_DEVICE_MEMORY)
+            alerts_check_usage(tracked, ledger_device(&tracked->ledger, record.device));
         if (record.kind == RECORD_IDENTITY)
             sampler_follow(tracked->pid, ledger_label(&tracked->ledger, "run"), true);
         return true;

@@ -1,5 +1,6 @@
 #include "daemon/observe.h"
 
+#include "daemon/alerts.h"
 #include "internal/hash.h"
 #include "sampling/procfs.h"
 #include "sampling/sampler.h"
@@ -118,6 +119,8 @@ static void observe_card(struct tracked *tracked, const struct card_sample *card
     record.time_ns = time_ns;
     record.card.began_ns = began_ns;
     tracked_record(tracked, record, (struct payload){payload, (uint32_t)size});
+    if (is_usable)
+        alerts_check_usage(tracked, device);
 }
 
 void observe_cards(struct collector *collector)

@@ -1,6 +1,6 @@
 #include "daemon/results.h"
 
-#include "analysis/sites.h"
+#include "report/json_sites.h"
 #include "util/text.h"
 
 #define MOST_WAITING 20000
@@ -16,9 +16,7 @@ static void add_lines(cJSON *parent, const struct catalog *catalog, const struct
         const struct frame *site = catalog_site(catalog, list.sites.items[at].stack);
         cJSON *out = json_object(lines, NULL);
 
-        json_text(out, "file", catalog_text(catalog, site->file ?: site->module));
-        json_number(out, "line", site->line ?: UNKNOWN);
-        json_text(out, "function", catalog_text(catalog, site->function));
+        report_json_place(out, catalog, site);
         json_text(out, "source", catalog_text(catalog, site->source));
         json_number(out, "bytes", list.sites.items[at].share.bytes);
         json_number(out, "count", list.sites.items[at].share.count);

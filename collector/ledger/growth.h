@@ -4,6 +4,9 @@
 
 #include "ledger/steps.h"
 
+/* A shorter run shows no leak. */
+#define GROWTH_STEPS_TO_TELL 6
+
 /* From `step` on, the line has never held less than this. */
 struct floor {
     uint64_t step, bytes, count, rises;

@@ -1,5 +1,7 @@
 #include "report/explain.h"
 
+#include <ctype.h>
+
 #include "analysis/sites.h"
 #include "ledger/traits.h"
 #include "report/page.h"
@@ -284,9 +286,30 @@ char *explain_fit(const struct fit *fit)
                                  ? alloc_printf("%s to spare", SIZE(capacity_bytes - needed_bytes))
                                  : alloc_printf("%s too much", SIZE(needed_bytes - capacity_bytes));
 
-    return alloc_printf("%s: %s. It needs %s%s, %s; with no idle cache, %s. Not modelled: another "
-                        "card's context, kernels and "
-                        "library workspaces, other processes, and growth after the recording ends.",
-                        SIZE(capacity_bytes), fit->verdict, fit->ran_out ? "at least " : "",
-                        SIZE(needed_bytes), margin, SIZE(fit->least_needed_bytes));
+    return alloc_printf("%c%s. It needs %s%s, %s; with no idle cache, %s.", toupper(*fit->verdict),
+                        fit->verdict + 1, fit->ran_out ? "at least " : "", SIZE(needed_bytes),
+                        fit->ran_out && needed_bytes <= capacity_bytes
+                            ? "and it ran out before its own peak"
+                            : margin,
+                        SIZE(fit->least_needed_bytes));
+}
+
+char *explain_runner_up(const struct suspect *suspect)
+{
+    static const char *const phrases[CAUSE_COUNT] = {
+        [CAUSE_LEAK] = "has piled up",
+        [CAUSE_FRAGMENTATION] = "is idle but pinned",
+        [CAUSE_OUTSIDE_FRAMEWORK] = "is held by other libraries",
+        [CAUSE_OTHER_PROCESS] = "is held by other processes",
+        [CAUSE_HELD_BY_EXCEPTION] = "is left from an earlier attempt",
+        [CAUSE_STRANDED_CACHE] = "is idle in another stream or pool",
+    };
+    AUTO_FREE char *place =
+        suspect->ledger
+            ? page_place(suspect->ledger, catalog_site(&suspect->ledger->catalog, suspect->stack))
+            : NULL;
+
+    return alloc_printf("%s %s%s%s%s", SIZE(suspect->bytes),
+                        phrases[suspect->cause] ?: cause_name(suspect->cause), place ? " (" : "",
+                        place ?: "", place ? ")" : "");
 }

@@ -17,3 +17,6 @@ void explanation_free(struct explanation *explanation);
 char *explain_leak(const struct ledger *ledger, const struct leak *leak);
 
 char *explain_fit(const struct fit *fit);
+
+/* "80.0 MiB is idle but pinned (train.py:12)" */
+char *explain_runner_up(const struct suspect *suspect);

@@ -2,7 +2,7 @@
 
 #include "analysis/categories.h"
 
-static void add_place(cJSON *out, const struct catalog *catalog, const struct frame *frame)
+void report_json_place(cJSON *out, const struct catalog *catalog, const struct frame *frame)
 {
     json_text(out, "file", catalog_text(catalog, frame->file ?: frame->module));
     json_number(out, "line", frame->line ?: UNKNOWN);
@@ -13,7 +13,7 @@ cJSON *report_json_frame(const struct catalog *catalog, const struct frame *fram
 {
     cJSON *out = json_object(NULL, NULL);
 
-    add_place(out, catalog, frame);
+    report_json_place(out, catalog, frame);
     json_text(out, "kind", frame->module ? "native" : "python");
     if (frame->module) {
         json_text(out, "module", catalog_text(catalog, frame->module));
@@ -29,7 +29,7 @@ cJSON *report_json_site(cJSON *parent, const char *name, const struct catalog *c
     const struct frame *site = catalog_frame(catalog, stack->site);
     cJSON *out = json_object(parent, name);
 
-    add_place(out, catalog, site);
+    report_json_place(out, catalog, site);
     json_text(out, "source", catalog_text(catalog, site->source));
     json_number(out, "bytes", share.bytes);
     json_number(out, "count", share.count);

@@ -4,6 +4,8 @@
 #include "analysis/sites.h"
 #include "util/json.h"
 
+/* Adds the file, line and function. */
+void report_json_place(cJSON *out, const struct catalog *catalog, const struct frame *frame);
 cJSON *report_json_frame(const struct catalog *catalog, const struct frame *frame);
 cJSON *report_json_site(cJSON *parent, const char *name, const struct catalog *catalog,
                         uint64_t stack, struct share share);

@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#define LONGEST_HANGING_LABEL 6
 #define USUAL_WIDTH 100
 #define LEAST_WIDTH 60
 #define USUAL_TOP 8
@@ -166,4 +167,10 @@ char *page_shell_path(const char *path, bool relative)
         VECTOR_APPEND(&word, *path == '\'' ? "'\\''" : path, *path == '\'' ? 4 : 1);
     VECTOR_APPEND(&word, "'", 2);
     return word.items;
+}
+
+void page_paragraph(struct page *page, enum ink ink, const char *label, const char *text)
+{
+    page_put(page, ink, "%s ", label);
+    page_wrap(page, INK_PLAIN, page->column <= LONGEST_HANGING_LABEL ? page->column : 2, text);
 }

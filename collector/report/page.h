@@ -4,7 +4,8 @@
 
 #include <stdio.h>
 
-#include "ledger/ledger.h"
+#include "analysis/categories.h"
+#include "analysis/rewind.h"
 #include "util/text.h"
 
 struct page {
@@ -14,6 +15,9 @@ struct page {
     unsigned top;     /* lines to list for each device */
     bool with_stacks; /* print each line's whole stack */
     unsigned column;
+    struct point at;
+    enum grouping by;
+    bool with_pools, with_segments;
 };
 
 enum ink {
@@ -40,6 +44,9 @@ void page_put_cut(struct page *page, enum ink ink, const char *text);
 
 /* The same, but wrapped, with later lines indented by `indent`. Ends the line. */
 void page_wrap(struct page *page, enum ink ink, unsigned indent, const char *text);
+
+/* A label in its own ink, then wrapped text. */
+void page_paragraph(struct page *page, enum ink ink, const char *label, const char *text);
 
 void page_end_line(struct page *page);
 void page_pad_to(struct page *page, unsigned column);

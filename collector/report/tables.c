@@ -82,21 +82,30 @@ void table_callers(struct page *page, const struct ledger *ledger, uint64_t stac
     }
 }
 
+void table_heading(struct page *page, const char *heading, struct share total)
+{
+    page_put(page, INK_BOLD, "%s", heading);
+    page_put(page, INK_PLAIN, ": %s in %s block%s", text_size(total.bytes).text,
+             text_count(total.count).text, total.count == 1 ? "" : "s");
+    page_end_line(page);
+}
+
+void table_share(struct page *page, struct share share, uint64_t total_bytes)
+{
+    chart_share(page, share.bytes, total_bytes);
+    page_put(page, INK_DIM, "%5s%s ", text_count(share.count).text, page->unicode ? "×" : "x");
+}
+
 void table_sites(struct page *page, const struct ledger *ledger, const char *heading,
                  struct site_list list, unsigned most)
 {
     struct share rest = list.total;
     size_t shown = list.sites.count <= most + 1U ? list.sites.count : most;
 
-    page_put(page, INK_BOLD, "%s", heading);
-    page_put(page, INK_PLAIN, ": %s in %s block%s", text_size(list.total.bytes).text,
-             text_count(list.total.count).text, list.total.count == 1 ? "" : "s");
-    page_end_line(page);
+    table_heading(page, heading, list.total);
     for (const struct site *site = list.sites.items; site && site < list.sites.items + shown;
          site++) {
-        chart_share(page, site->share.bytes, list.total.bytes);
-        page_put(page, INK_DIM, "%5s%s ", text_count(site->share.count).text,
-                 page->unicode ? "×" : "x");
+        table_share(page, site->share, list.total.bytes);
         table_site(page, ledger, site->stack, site->ops.count - 1);
         if (page->with_stacks)
             table_callers(page, ledger, site->stack, 8);
@@ -104,9 +113,9 @@ void table_sites(struct page *page, const struct ledger *ledger, const char *hea
         rest.count -= site->share.count;
     }
     if (shown < list.sites.count) {
-        chart_share(page, rest.bytes, list.total.bytes);
-        page_put(page, INK_DIM, "%5s%s %zu more lines", text_count(rest.count).text,
-                 page->unicode ? "×" : "x", list.sites.count - shown);
+        table_share(page, rest, list.total.bytes);
+        page_put(page, INK_DIM, "%zu more %s", list.sites.count - shown,
+                 page->by == BY_STACK ? "stacks" : "lines");
         page_end_line(page);
     }
     sites_free(&list);
@@ -219,7 +228,7 @@ struct short_text table_ending(const struct member *member)
         out = (struct short_text){"replaced by exec"};
     else if (process->end_reason == END_UNWATCHED)
         out = (struct short_text){"outlived the recording"};
-    else if (member->is_running)
+    else if (member->is_running || member->is_rewound)
         out = (struct short_text){"still running"};
     return out;
 }

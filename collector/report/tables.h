@@ -11,6 +11,10 @@ void table_site(struct page *page, const struct ledger *ledger, uint64_t stack, 
 /* The callers of a site in the user's own code, on one line; or, if asked for, the whole stack. */
 void table_callers(struct page *page, const struct ledger *ledger, uint64_t stack, unsigned indent);
 
+/* "Held at the peak: 1.50 GiB in 12 blocks", and the start of a row under it. */
+void table_heading(struct page *page, const char *heading, struct share total);
+void table_share(struct page *page, struct share share, uint64_t total_bytes);
+
 /* Up to `most` lines under a heading such as "Held at the peak". Frees the list. */
 void table_sites(struct page *page, const struct ledger *ledger, const char *heading,
                  struct site_list list, unsigned most);

@@ -2,12 +2,13 @@
 
 #include "analysis/ranks.h"
 #include "report/charts.h"
+#include "report/findings.h"
 #include "report/tables.h"
+#include "report/views.h"
 
 #define SIDE_LINES 3
 #define MOST_WARNINGS 8
 #define MOST_OTHER_OOMS 6
-#define CPU DEVICE_ID(DEVICE_CPU, 0)
 
 static struct short_text what_was_asked(const struct oom *oom)
 {
@@ -62,8 +63,7 @@ static void put_title(struct page *page, const struct job *job, const struct mem
 
 static void put_warning(struct page *page, const char *label, const char *text)
 {
-    page_put(page, INK_YELLOW, "%s ", label);
-    page_wrap(page, INK_PLAIN, 2, text);
+    page_paragraph(page, INK_YELLOW, label, text);
 }
 
 static void put_warnings(struct page *page, const struct job *job)
@@ -160,6 +160,8 @@ static void put_failure(struct page *page, const struct member *member, const st
                            what_was_asked(oom).text, room, aftermath);
 
     page_wrap(page, INK_PLAIN, 0, text);
+    if (oom->facts.region)
+        page_paragraph(page, INK_PLAIN, "  in the region", ledger_text(ledger, oom->facts.region));
     if (!oom->facts.stack)
         return;
     page_put(page, INK_PLAIN, "  at ");
@@ -171,9 +173,18 @@ static void put_ending(struct page *page, const struct member *member)
 {
     const struct ledger *ledger = member->ledger;
 
-    page_put(page, INK_PLAIN, "Recorded for %s; %s.",
-             text_duration(ledger_elapsed_ns(ledger, ledger->process.now_ns)).text,
-             table_ending(member).text);
+    const struct device *device = ranks_main_device(ledger);
+    uint64_t steps = device ? steps_count(&device->steps) : 0;
+
+    if (page->at.kind == POINT_STEP)
+        page_put(page, INK_PLAIN, "As step %s began, after ", text_count(page->at.value).text);
+    else
+        page_put(page, INK_PLAIN, "%s ", member->is_rewound ? "As it stood after" : "Recorded for");
+    page_put(page, INK_PLAIN, "%s",
+             text_duration(ledger_elapsed_ns(ledger, ledger->process.now_ns)).text);
+    if (steps > 1 && page->at.kind != POINT_STEP)
+        page_put(page, INK_PLAIN, " and %s steps", text_count(steps).text);
+    page_put(page, INK_PLAIN, "; %s.", table_ending(member).text);
     page_end_line(page);
 }
 
@@ -213,28 +224,39 @@ static void put_host_line(struct page *page, const struct ledger *ledger)
     page_end_line(page);
 }
 
-/* The lines at the OOM; for a process that was killed, at its end; else at the peak. */
+/* Unless the page says when: at the OOM; for a process that was killed, at its end; else at the
+ * peak. */
 static void put_holders(struct page *page, const struct ledger *ledger, const struct device *device,
                         const struct oom *oom, unsigned most)
 {
-    const struct catalog *catalog = &ledger->catalog;
+    bool is_now =
+        page->at.kind > POINT_PEAK ||
+        (page->at.kind == POINT_USUAL && ledger->process.dump && device->allocated.total.bytes);
+    holding_list holdings = {0};
 
-    if (oom && !oom->holdings.count && !DEVICE_IS_GPU(device->facts.id))
+    if (oom ? !oom->holdings.count && !DEVICE_IS_GPU(device->facts.id)
+            : !device->allocated.total.peak_bytes)
         return; /* the host's memory is in no tensor: the host line says more */
     if (oom)
-        table_sites(page, ledger, "Held at the failure", sites_of_holdings(catalog, &oom->holdings),
-                    most);
-    else if (ledger->process.dump && device->allocated.total.bytes)
-        table_sites(page, ledger, "Held at the end",
-                    sites_of_tally(catalog, &device->allocated, MOMENT_NOW), most);
-    else if (device->allocated.total.peak_bytes)
-        table_sites(page, ledger, "Held at the peak",
-                    sites_of_tally(catalog, &device->allocated, MOMENT_PEAK), most);
+        VECTOR_ASSIGN(&holdings, &oom->holdings);
+    else
+        tally_list(&device->allocated, is_now ? MOMENT_NOW : MOMENT_PEAK, &holdings);
+    view_holdings(page, ledger,
+                  oom                         ? "Held at the failure"
+                  : !is_now                   ? "Held at the peak"
+                  : page->at.kind > POINT_END ? "Held then"
+                                              : "Held at the end",
+                  &holdings, most);
+    if (most == page->top && page->by == BY_LINE)
+        view_categories(page, ledger, &holdings);
+    VECTOR_FREE(&holdings);
 }
 
-static void put_device(struct page *page, const struct ledger *ledger, const struct device *device,
+static void put_device(struct page *page, const struct member *member, const struct device *device,
                        const struct oom *oom)
 {
+    const struct ledger *ledger = member->ledger;
+    bool is_now = page->at.kind > POINT_PEAK;
     const struct timeline *timeline = &device->timeline;
     uint64_t last_ns = device->now.figures.time_ns; /* a long idle end would squeeze the rest */
     struct chart chart = {timeline, oom ? oom->facts.time_ns : last_ns,
@@ -250,9 +272,17 @@ static void put_device(struct page *page, const struct ledger *ledger, const str
     put_holders(page, ledger, device, oom, page->top);
     if (DEVICE_IS_GPU(device->facts.id) && (oom || device->reserved.total.peak_bytes)) {
         page_end_line(page);
-        table_card(page, ledger, device, oom ? &oom->card : &device->fullest,
-                   oom ? "at the failure" : "at its fullest");
+        table_card(page, ledger, device,
+                   oom      ? &oom->card
+                   : is_now ? &device->now
+                            : &device->fullest,
+                   oom                  ? "at the failure"
+                   : !is_now            ? "at its fullest"
+                   : member->is_rewound ? "then"
+                                        : "at the end");
+        view_cache(page, member, device, oom);
     }
+    view_regions(page, ledger, device);
     if (oom) {
         page_end_line(page);
         put_device_line(page, device);
@@ -269,7 +299,7 @@ static const struct device *main_device(const struct member *member)
 
     if (oom)
         return ledger_find_device(ledger, oom->facts.device);
-    return ranks_home_device(ledger) ?: ledger_find_device(ledger, CPU) ?: ledger->devices.items;
+    return ranks_main_device(ledger);
 }
 
 static void put_devices(struct page *page, const struct member *member)
@@ -278,10 +308,11 @@ static void put_devices(struct page *page, const struct member *member)
     const struct device *first = main_device(member);
 
     if (first && (first->facts.allocations || DEVICE_IS_GPU(first->facts.id)))
-        put_device(page, ledger, first, member_main_oom(member));
+        put_device(page, member, first,
+                   page->at.kind == POINT_USUAL ? member_main_oom(member) : NULL);
     VECTOR_EACH(device, &ledger->devices) {
         if (device != first && DEVICE_IS_GPU(device->facts.id)) {
-            put_device(page, ledger, device, NULL);
+            put_device(page, member, device, NULL);
         } else if (device != first) {
             page_end_line(page);
             put_device_line(page, device);
@@ -345,10 +376,14 @@ static void put_opening(struct page *page, const struct job *job, const struct m
 
     put_title(page, job, focus);
     put_warnings(page, job);
-    if (oom)
+    if (oom) {
+        findings_put_verdict(page, job, focus, oom);
         put_failure(page, focus, oom);
-    else
+    } else {
         put_ending(page, focus);
+    }
+    if (!oom || oom->facts.outcome == OUTCOME_CAUGHT)
+        findings_put_leaks(page, focus->ledger);
     put_trespasses(page, job);
 }
 
@@ -357,13 +392,18 @@ void report_text(struct page *page, const struct job *job)
     const struct member *focus = job_focus(job);
 
     put_opening(page, job, focus);
+    if (job->capacity_bytes)
+        findings_put_fit(page, job, focus->ledger);
     put_devices(page, focus);
+    findings_put_alerts(page, focus->ledger);
     put_other_failures(page, focus);
     if (job->members.count > 1) {
         page_end_line(page);
         table_processes(page, job);
         page_wrap(page, INK_DIM, 0, "--pid or --rank gives another process's report.");
     }
+    if (!job->capacity_bytes)
+        findings_put_fit(page, job, focus->ledger);
     if (job_is_simulated(job))
         page_wrap(page, INK_DIM, 0,
                   "Simulated: kernels did not run, and libraries' own workspaces are not counted.");
@@ -386,6 +426,8 @@ void report_summary(struct page *page, const struct job *job, const char *run_fo
         put_holders(page, focus->ledger, device, oom, SIDE_LINES);
     if (!ledger_has_gpu(focus->ledger))
         put_host_line(page, focus->ledger);
+    if (!oom)
+        findings_put_fit(page, job, focus->ledger);
     put_dump(page, focus);
     page_put(page, INK_BOLD, "Full report");
     page_put(page, INK_PLAIN, ": gpumemprof report %s", path);

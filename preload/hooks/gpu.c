@@ -48,12 +48,28 @@ void gpu_report(const struct acquisition *acquisition, struct card_memory card)
     }
 }
 
+/* The collector's alerts are printed at our next event, and a job may have none for a long time. So
+ * the first time past each threshold, wait for them. */
+static void await_first_alerts(struct card_memory card)
+{
+    static _Atomic unsigned crossed;
+    const uint64_t *thresholds = guest_settings()->alert_percents;
+
+    for (unsigned level = 0; level < 2 && card.free_bytes < card.total_bytes; level++)
+        if (thresholds[level] &&
+            (card.total_bytes - card.free_bytes) * 100 >= thresholds[level] * card.total_bytes &&
+            !(atomic_fetch_or(&crossed, 1U << level) & 1U << level))
+            session_await();
+}
+
 void gpu_report_card(uint16_t device, struct card_memory card)
 {
-    if (card.total_bytes != UNKNOWN)
-        session_emit(&(struct record){RECORD_DEVICE_MEMORY, .device = device,
-                                      .card = {card.total_bytes, card.free_bytes}},
-                     NO_PAYLOAD);
+    if (card.total_bytes == UNKNOWN)
+        return;
+    session_emit(&(struct record){RECORD_DEVICE_MEMORY, .device = device,
+                                  .card = {card.total_bytes, card.free_bytes}},
+                 NO_PAYLOAD);
+    await_first_alerts(card);
 }
 
 void gpu_report_pool(uint64_t pool, uint64_t footprint_bytes)

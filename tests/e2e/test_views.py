@@ -124,8 +124,8 @@ def test_usage_alerts_come_once_for_each_crossing(profiler, levels, expected):
     assert usage_alerts(run, "--replay") == alerts
 
     printed = rows(run.stderr, "gpumemprof: warning: ")
-    assert len(printed) == len(alerts)
-    assert all(alert["text"] in row for alert, row in zip(alerts, printed))
+    recorded = run.process()["alerts"]  # climbing is also a leak
+    assert printed == [f"gpumemprof: warning: {alert['text']}" for alert in recorded]
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,8 @@ enum exit_status {
 int command_run(int argc, char **argv);
 int command_report(int argc, char **argv);
 int command_export(int argc, char **argv);
+int command_diff(int argc, char **argv);
+int command_check(int argc, char **argv);
 int command_list(int argc, char **argv);
 
 /* For getopt_long's '?' and ':'. Says what was wrong, and returns EXIT_USAGE. */

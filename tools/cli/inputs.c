@@ -58,3 +58,20 @@ bool inputs_load(struct job *job, struct job *wanted, char *const *paths, enum r
         log_error("%s", error);
     return !error;
 }
+
+bool inputs_point(const char *text, struct point *point)
+{
+    if (point_parse(text, point))
+        return true;
+    log_error("--at must be peak, end, step:N or a time such as 12.5s, not \"%s\".", text);
+    return false;
+}
+
+bool inputs_rewind(struct job *wanted, struct point point)
+{
+    AUTO_FREE char *error = job_rewind(wanted, point);
+
+    if (error)
+        log_error("%s", error);
+    return !error;
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/load.h"
+#include "analysis/rewind.h"
 
 /* Of a job's processes: UNKNOWN means any. */
 struct selection {
@@ -15,5 +16,9 @@ struct selection {
 bool inputs_load(struct job *job, struct job *wanted, char *const *paths, enum read_mode mode,
                  struct selection selection);
 
+/* job_rewind(). */
+bool inputs_rewind(struct job *wanted, struct point point);
+
+bool inputs_point(const char *text, struct point *point); /* of --at */
 bool inputs_number(const char *flag, const char *text, uint64_t *number);
 bool inputs_size(const char *flag, const char *text, uint64_t *bytes);

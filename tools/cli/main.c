@@ -18,6 +18,8 @@ static const struct {
     {"run", command_run, "run a command under the profiler; the same as gpumemprof-run"},
     {"report", command_report, "say where the memory went, for a run, a recording or a dump"},
     {"export", command_export, "write a job as a web page, a trace, a profile or rows of events"},
+    {"diff", command_diff, "list the lines that changed between two runs or two steps"},
+    {"check", command_check, "fail a CI job on a peak, a leak or growth over a baseline"},
     {"list", command_list, "list your jobs that are being recorded on this host"},
 };
 

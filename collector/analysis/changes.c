@@ -1,0 +1,119 @@
+#include "analysis/changes.h"
+
+#include "analysis/sites.h"
+#include "internal/hash.h"
+#include "util/text.h"
+
+bool changes_cover(const struct job *job, const struct device *device)
+{
+    if (DEVICE_IS_GPU(device->facts.id))
+        return true;
+    VECTOR_EACH(member, &job->members)
+        if (ledger_has_gpu(member->ledger))
+            return false;
+    return true;
+}
+
+static uint64_t key_of(const struct ledger *ledger, const struct frame *site, uint64_t device)
+{
+    uint64_t key =
+        hash_text(device, text_basename(ledger_text(ledger, site->file ?: site->module)));
+    return hash_text(key, ledger_text(ledger, site->function));
+}
+
+static void add_job(struct map *lines, const struct job *job, enum moment moment, int side)
+{
+    VECTOR_EACH(member, &job->members) {
+        const struct ledger *ledger = member->ledger;
+        VECTOR_EACH(device, &ledger->devices) {
+            if (!changes_cover(job, device) ||
+                member->is_earlier != job->members.items[0].is_earlier)
+                continue;
+            struct site_list list = sites_of_tally(&ledger->catalog, &device->allocated, moment);
+            VECTOR_EACH(site, &list.sites) {
+                const struct frame *frame = catalog_site(&ledger->catalog, site->stack);
+                uint64_t key = hash_mix(key_of(ledger, frame, device->facts.id), frame->line);
+                struct line_change *line =
+                    MAP_INSERT(lines, struct line_change,
+                               hash_text(key, ledger_text(ledger, frame->source)) | 1);
+
+                line->device = device->facts.id;
+                line->ledger = ledger;
+                line->stack = site->stack;
+                line->bytes[side] += site->share.bytes;
+            }
+            sites_free(&list);
+        }
+    }
+}
+
+static const struct frame *site_of(const struct line_change *line)
+{
+    return catalog_site(&line->ledger->catalog, line->stack);
+}
+
+static int compare_by_place(const void *a, const void *b)
+{
+    const struct line_change *left = a, *right = b;
+    return COMPARE(site_of(left)->line, site_of(right)->line) ?: COMPARE(left->key, right->key);
+}
+
+static int compare_by_change(const void *a, const void *b)
+{
+    return COMPARE(llabs(line_change_bytes(b)), llabs(line_change_bytes(a)))
+               ?: compare_by_place(a, b);
+}
+
+static uint64_t loose_key(const struct line_change *line, bool by_text)
+{
+    const struct frame *site = site_of(line);
+    uint64_t key = key_of(line->ledger, site, line->device);
+
+    return (by_text && site->source ? hash_text(key, ledger_text(line->ledger, site->source))
+                                    : hash_mix(key, site->line)) |
+           1;
+}
+
+/* Joins a line that is only before to one that is only after: it moved, or it was edited in place.
+ */
+static void pair_the_rest(struct changes *changes, bool by_text)
+{
+    struct map unpaired = {0};
+
+    VECTOR_EACH(line, &changes->lines)
+        if (line->bytes[0] && !line->bytes[1] && !map_get(&unpaired, loose_key(line, by_text)))
+            map_put(&unpaired, loose_key(line, by_text),
+                    (uint64_t)(line - changes->lines.items) + 1);
+    VECTOR_EACH(line, &changes->lines) {
+        uint64_t found =
+            line->bytes[1] && !line->bytes[0] ? map_get(&unpaired, loose_key(line, by_text)) : 0;
+        if (found) {
+            line->bytes[0] = changes->lines.items[found - 1].bytes[0];
+            changes->lines.items[found - 1].bytes[0] = 0;
+        }
+    }
+    map_free(&unpaired);
+}
+
+struct changes changes_between(const struct job *before, const struct job *after,
+                               enum moment moment)
+{
+    struct changes changes = {0};
+    struct map lines = {0};
+
+    add_job(&lines, before, moment, 0);
+    add_job(&lines, after, moment, 1);
+    MAP_EACH(struct line_change, line, &lines) {
+        changes.bytes[0] += line->bytes[0];
+        changes.bytes[1] += line->bytes[1];
+        *VECTOR_ADD(&changes.lines) = *line;
+    }
+    map_free(&lines);
+    VECTOR_SORT(&changes.lines, compare_by_place);
+    pair_the_rest(&changes, true);
+    pair_the_rest(&changes, false);
+    VECTOR_SORT(&changes.lines, compare_by_change);
+    while (changes.lines.count && !line_change_bytes(&changes.lines.items[changes.lines.count - 1]))
+        changes.lines.count--;
+    return changes;
+}

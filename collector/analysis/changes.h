@@ -1,0 +1,30 @@
+/* changes.h: what each line holds in one job against another, summed over their processes. */
+#pragma once
+
+#include "analysis/job.h"
+
+/* Lines are matched by file name, function, and text or else number: a checkout may have moved, and
+ * an edit shifts the numbers. */
+struct line_change {
+    uint64_t key, device;
+    const struct ledger *ledger; /* borrowed: of the later job if the line is in it */
+    uint64_t stack;
+    uint64_t bytes[2]; /* before, after */
+};
+
+struct changes {
+    VECTOR_OF(struct line_change) lines; /* those that changed, the largest change first */
+    uint64_t bytes[2];
+};
+
+/* Of the GPUs, or of the host if neither job has one. The caller frees `lines`. */
+struct changes changes_between(const struct job *before, const struct job *after,
+                               enum moment moment);
+
+/* Whether a comparison of this job is about that device. */
+bool changes_cover(const struct job *job, const struct device *device);
+
+static inline int64_t line_change_bytes(const struct line_change *line)
+{
+    return (int64_t)(line->bytes[1] - line->bytes[0]);
+}

@@ -1,0 +1,126 @@
+#include "analysis/rewind.h"
+
+#include "analysis/ranks.h"
+#include "util/text.h"
+
+#define DIGITS "0123456789"
+
+bool point_parse(const char *text, struct point *point)
+{
+    const char *number = text_starts_with(text, "step:") ? text + strlen("step:") : text;
+    char *end;
+
+    if (strcmp(text, "peak") == 0 || strcmp(text, "end") == 0) {
+        *point = (struct point){*text == 'p' ? POINT_PEAK : POINT_END};
+        return true;
+    }
+    if (number != text) {
+        *point = (struct point){POINT_STEP, strtoull(number, &end, 10)};
+        return *number && !number[strspn(number, DIGITS)] && point->value != UNKNOWN;
+    }
+    double seconds = strtod(text, &end);
+    if (end == text || end != text + strspn(text, DIGITS ".") || strcmp(end, "s") != 0 ||
+        seconds > 1e9)
+        return false;
+    *point = (struct point){POINT_TIME, (uint64_t)(seconds * SECOND_NS)};
+    return true;
+}
+
+static uint64_t step_of(const struct ledger *ledger, uint64_t id)
+{
+    const struct device *device = ledger_find_device(ledger, id);
+    return device ? device->steps.state.number : 0;
+}
+
+/* An allocation shows that it begins a step only once it is applied, hence a pass to count. */
+static uint64_t records_before_step(const struct member *member, uint64_t step)
+{
+    const struct device *device = ranks_main_device(member->ledger);
+    uint64_t count = 0, found = UNKNOWN;
+    struct ledger ledger;
+
+    if (!device || step > device->steps.state.number)
+        return UNKNOWN;
+    struct replay *replay = replay_open(replay_segments(member->replay), READ_EVERY_EVENT, &ledger);
+    if (step == 0 && !ledger.devices.count)
+        found = 0;
+    for (const struct record *record;
+         step_of(&ledger, device->facts.id) < step && (record = replay_step(replay)); count++)
+        if (step_of(&ledger, device->facts.id) == step && record->kind != RECORD_CHECKPOINT)
+            found = count + (record->kind == RECORD_STEP);
+    replay_free(replay);
+    ledger_free(&ledger);
+    return found;
+}
+
+static bool rewind_member(const struct member *member, struct point point)
+{
+    uint64_t left =
+        point.kind == POINT_STEP ? records_before_step(member, point.value) : UINT64_MAX - 1;
+    uint64_t until_ns =
+        point.kind == POINT_TIME ? member->ledger->process.start_ns + point.value : UINT64_MAX;
+    struct ledger ledger;
+
+    if (left == UNKNOWN)
+        return false;
+    struct replay *replay = replay_open(replay_segments(member->replay), READ_EVERY_EVENT, &ledger);
+    for (const struct record *next;
+         left && (next = replay_peek(replay)) && next->time_ns <= until_ns; left--)
+        replay_step(replay);
+    replay_free(replay);
+    if (ledger.process.now_ns > until_ns) {
+        ledger_free(&ledger);
+        return false;
+    }
+    ledger_free(member->ledger);
+    *member->ledger = ledger;
+    return true;
+}
+
+char *job_rewind(struct job *job, struct point point)
+{
+    uint64_t most_steps = 0;
+
+    if (point.kind != POINT_STEP && point.kind != POINT_TIME)
+        return NULL;
+    for (size_t at = job->members.count; at-- > 0;) {
+        struct member *member = &job->members.items[at];
+        const struct device *device = ranks_main_device(member->ledger);
+
+        if (device && device->steps.state.number > most_steps)
+            most_steps = device->steps.state.number;
+        member->is_rewound = true;
+        if (!rewind_member(member, point))
+            VECTOR_REMOVE(&job->members, at);
+    }
+    if (job->members.count)
+        return NULL;
+    if (point.kind == POINT_STEP && point.value > most_steps)
+        return alloc_printf("there is no step %llu. Give one from 0 to %llu.",
+                            (unsigned long long)point.value, (unsigned long long)most_steps);
+    return alloc_printf(
+        "the events from then are not here: a dump has none, and a long run drops its "
+        "oldest. Give the run folder or a later point, or record with a larger --max-size.");
+}
+
+bool rewind_segments_at_peak(const struct member *member, const struct device *device,
+                             struct segment_map *map)
+{
+    struct ledger ledger;
+    const struct device *then = NULL;
+
+    if (!member->replay)
+        return false;
+    struct replay *replay = replay_open(replay_segments(member->replay), READ_EVERY_EVENT, &ledger);
+    do
+        then = ledger_find_device(&ledger, device->facts.id);
+    while (!(then && then->allocated.total.peak_bytes >= device->allocated.total.peak_bytes) &&
+           replay_step(replay));
+
+    bool found = then && then->allocated.total.bytes == device->allocated.total.peak_bytes;
+    if (found)
+        segment_map_take(map, &ledger, then);
+    replay_free(replay);
+    ledger_free(&ledger);
+    return found;
+}

@@ -1,0 +1,30 @@
+/* rewind.h: a recorded job as it stood earlier. */
+#pragma once
+
+#include "analysis/job.h"
+
+enum point_kind {
+    POINT_USUAL, /* the failure if there was one, else the peak */
+    POINT_PEAK,
+    POINT_END,
+    POINT_STEP,
+    POINT_TIME,
+};
+
+struct point {
+    enum point_kind kind;
+    uint64_t value; /* a step, or nanoseconds since the process began */
+};
+
+/* "peak", "end", "step:12" or "3.5s". */
+bool point_parse(const char *text, struct point *point);
+
+/* Takes the ledgers back to the start of a step or to a time, and leaves out the processes that
+ * have no such point. Other points need no rewinding. `job` must be a selection; the ledgers of
+ * what it was selected from change too. Returns NULL, or an error that the caller frees. */
+char *job_rewind(struct job *job, struct point point);
+
+/* The device's segments when its allocated bytes peaked. False if the events are no longer there.
+ */
+bool rewind_segments_at_peak(const struct member *member, const struct device *device,
+                             struct segment_map *map);

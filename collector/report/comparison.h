@@ -1,0 +1,15 @@
+/* comparison.h: the lines that changed between two jobs, as text and as JSON. */
+#pragma once
+
+#include "analysis/changes.h"
+#include "report/page.h"
+#include "util/json.h"
+
+/* "+40.0 MiB" */
+struct short_text comparison_signed_size(int64_t bytes);
+
+/* Up to page->top lines. With `only_growth`, those that shrank are left out. */
+void comparison_put_lines(struct page *page, const struct changes *changes, bool only_growth);
+
+/* Adds the totals and every line. */
+void comparison_add_json(cJSON *out, const struct changes *changes);

@@ -1,0 +1,110 @@
+#include "report/findings.h"
+
+#include "report/explain.h"
+#include "report/tables.h"
+
+#define MOST_LEAKS 3
+#define MOST_ALERTS 4
+
+/* Smaller than this share of the card, a runner-up is not worth a reader's time. */
+#define RUNNER_UP_SHARE 50
+
+static void put_runners_up(struct page *page, const struct oom *oom, const struct verdict *verdict)
+{
+    AUTO_FREE char *list = NULL;
+
+    for (const struct suspect *suspect = verdict->runners_up;
+         suspect->bytes > oom->card.figures.total_bytes / RUNNER_UP_SHARE; suspect++) {
+        AUTO_FREE char *before = list, *part = explain_runner_up(suspect);
+        list = alloc_printf("%s%s%s", before ? before : "", before ? "; " : "", part);
+    }
+    if (list) {
+        AUTO_FREE char *text = alloc_printf("%s.", list);
+        page_paragraph(page, INK_DIM, "Also:", text);
+    }
+}
+
+void findings_put_verdict(struct page *page, const struct job *job, const struct member *member,
+                          const struct oom *oom)
+{
+    struct verdict verdict = verdict_of(job, member, oom);
+    struct explanation explanation = explain_verdict(member->ledger, oom, &verdict);
+
+    page_paragraph(page, INK_BOLD, "Why: ", explanation.why);
+    if (verdict.blamed.ledger) {
+        page_put(page, INK_BOLD, "Line: ");
+        table_site(page, verdict.blamed.ledger, verdict.blamed.stack, 0);
+        table_callers(page, verdict.blamed.ledger, verdict.blamed.stack, 6);
+    }
+    if (explanation.advice)
+        page_paragraph(page, INK_BOLD, "Fix: ", explanation.advice);
+    put_runners_up(page, oom, &verdict);
+    page_end_line(page);
+    explanation_free(&explanation);
+}
+
+void findings_put_leaks(struct page *page, const struct ledger *ledger)
+{
+    VECTOR_EACH(device, &ledger->devices) {
+        leak_list leaks = outlook_leaks(ledger, device);
+        struct forecast forecast = outlook_forecast(ledger, device);
+        struct short_text name = text_device(device->facts.id);
+
+        for (size_t at = 0; at < leaks.count && at < MOST_LEAKS; at++) {
+            AUTO_FREE char *growth = explain_leak(ledger, &leaks.items[at]);
+            AUTO_FREE char *text =
+                alloc_printf("%s; it holds %s on %s.", growth,
+                             text_size(leaks.items[at].held.bytes).text, name.text);
+            page_paragraph(page, INK_YELLOW, "Leak:", text);
+        }
+        if (leaks.count > MOST_LEAKS)
+            page_paragraph(page, INK_YELLOW, "Leak:", "--json lists more lines.");
+        if (forecast.fails_at_step != UNKNOWN) {
+            page_put(page, INK_PLAIN,
+                     "      At this rate %s fills at about step %s; this is step %s.", name.text,
+                     text_count(forecast.fails_at_step).text,
+                     text_count(forecast.made_at_step).text);
+            page_end_line(page);
+        }
+        VECTOR_FREE(&leaks);
+    }
+}
+
+void findings_put_fit(struct page *page, const struct job *job, const struct ledger *ledger)
+{
+    bool any = false;
+
+    VECTOR_EACH(device, &ledger->devices) {
+        struct fit fit = outlook_fit(job, ledger, device);
+        if (!fit.verdict)
+            continue;
+        AUTO_FREE char *label =
+            alloc_printf("Does %s fit in %s?", text_device(device->facts.id).text,
+                         text_size(fit.capacity_bytes).text);
+        AUTO_FREE char *text = explain_fit(&fit);
+        page_paragraph(page, INK_BOLD, label, text);
+        any = true;
+    }
+    if (any)
+        page_wrap(page, INK_DIM, 0,
+                  "Not modelled: another card's context, kernels and library workspaces, other "
+                  "processes, and growth after the recording ends.");
+    else if (job->capacity_bytes)
+        page_wrap(
+            page, INK_PLAIN, 0,
+            "This process used no GPU, so there is nothing to fit. Record it with --simulate.");
+}
+
+void findings_put_alerts(struct page *page, const struct ledger *ledger)
+{
+    for (size_t at = 0; at < ledger->alerts.count && at < MOST_ALERTS; at++) {
+        const struct alert *alert = &ledger->alerts.items[at];
+        AUTO_FREE char *text =
+            alloc_printf("after %s, in step %s: %s",
+                         text_duration(ledger_elapsed_ns(ledger, alert->time_ns)).text,
+                         text_count(alert->step).text, ledger_text(ledger, alert->text));
+        page_paragraph(page, INK_YELLOW, "Alert", text);
+    }
+    if (ledger->alerts.count > MOST_ALERTS)
+        page_wrap(page, INK_DIM, 0, "--json lists more alerts.");
+}

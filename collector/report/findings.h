@@ -1,0 +1,16 @@
+/* findings.h: the parts of the text report that are conclusions, not figures. */
+#pragma once
+
+#include "report/page.h"
+
+/* Why it ran out, the line to look at, and what to change. */
+void findings_put_verdict(struct page *page, const struct job *job, const struct member *member,
+                          const struct oom *oom);
+
+/* Each device's leaks, and when they will fill it. Nothing if there are none. */
+void findings_put_leaks(struct page *page, const struct ledger *ledger);
+
+/* Whether each GPU fits the card that was asked about, or simulated. */
+void findings_put_fit(struct page *page, const struct job *job, const struct ledger *ledger);
+
+void findings_put_alerts(struct page *page, const struct ledger *ledger);

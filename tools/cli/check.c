@@ -1,0 +1,217 @@
+/* check.c: `gpumemprof check`. */
+#include <getopt.h>
+
+#include "analysis/outlook.h"
+#include "cli/commands.h"
+#include "cli/inputs.h"
+#include "report/comparison.h"
+#include "report/findings.h"
+#include "report/tables.h"
+#include "util/log.h"
+
+#define LINES_NAMED 3
+
+static const char usage[] =
+    "Usage: gpumemprof check [options] [PATH...]\n\n"
+    "A gate for CI. Exits 3 and names the line if a check fails or the job died out of memory,\n"
+    "and 1 if the recording is too incomplete to pass. The default is the newest run here.\n\n"
+    "  --max-peak SIZE      no process may allocate more than this on one device\n"
+    "  --no-leaks           no line may keep growing\n"
+    "  --baseline RUN       the peak may not exceed that run's\n"
+    "  --tolerance PERCENT  by more than this (default: 1)\n";
+
+struct request {
+    uint64_t most_bytes;
+    bool no_leaks;
+    char *baseline;
+    double tolerance;
+};
+
+static bool read_tolerance(const char *text, double *percent)
+{
+    char *end;
+
+    *percent = strtod(text, &end);
+    if (end != text && end == text + strspn(text, "0123456789.") &&
+        (!*end || strcmp(end, "%") == 0))
+        return true;
+    log_error("--tolerance must be a percentage such as 2.5, not \"%s\".", text);
+    return false;
+}
+
+/* Returns -1 to go on, else the exit status. */
+static int read_options(int argc, char **argv, struct request *request)
+{
+    static const struct option flags[] = {{"max-peak", 1, NULL, 'm'}, {"no-leaks", 0, NULL, 'n'},
+                                          {"baseline", 1, NULL, 'b'}, {"tolerance", 1, NULL, 't'},
+                                          {"help", 0, NULL, 'h'},     {0}};
+
+    for (int option; (option = getopt_long(argc, argv, ":h", flags, NULL)) != -1;) {
+        if (option == 'h')
+            return fputs(usage, stdout) < 0;
+        if (option == '?' || option == ':')
+            return usage_error("gpumemprof check", option, argv);
+        if ((option == 'm' && !inputs_size("max-peak", optarg, &request->most_bytes)) ||
+            (option == 't' && !read_tolerance(optarg, &request->tolerance)))
+            return EXIT_USAGE;
+        request->no_leaks |= option == 'n';
+        request->baseline = option == 'b' ? optarg : request->baseline;
+    }
+    if (request->most_bytes || request->no_leaks || request->baseline)
+        return -1;
+    log_error("check needs --max-peak, --no-leaks or --baseline. See `gpumemprof check --help`.");
+    return EXIT_USAGE;
+}
+
+static void put_outcome(struct page *page, bool passed)
+{
+    page_put(page, passed ? INK_CYAN : INK_RED, "%s ", passed ? "passed:" : "FAILED:");
+}
+
+static bool is_current(const struct member *member, const void *job)
+{
+    return member->is_earlier == ((const struct job *)job)->members.items[0].is_earlier;
+}
+
+static bool check_peak(struct page *page, const struct job *job, uint64_t most_bytes)
+{
+    const struct ledger *ledger = NULL;
+    const struct device *fullest = NULL;
+
+    VECTOR_EACH(member, &job->members) {
+        VECTOR_EACH(device, &member->ledger->devices) {
+            if (changes_cover(job, device) &&
+                (!fullest ||
+                 device->allocated.total.peak_bytes > fullest->allocated.total.peak_bytes)) {
+                fullest = device;
+                ledger = member->ledger;
+            }
+        }
+    }
+    uint64_t peak_bytes = fullest ? fullest->allocated.total.peak_bytes : 0;
+    put_outcome(page, peak_bytes <= most_bytes);
+    page_put(page, INK_PLAIN, "the peak is %s, and the limit %s.", text_size(peak_bytes).text,
+             text_size(most_bytes).text);
+    page_end_line(page);
+    if (fullest && peak_bytes > most_bytes) {
+        AUTO_FREE char *heading = alloc_printf(
+            "%s too much on %s in pid %llu", text_size(peak_bytes - most_bytes).text,
+            text_device(fullest->facts.id).text, (unsigned long long)ledger->process.pid);
+        table_sites(page, ledger, heading,
+                    sites_of_tally(&ledger->catalog, &fullest->allocated, MOMENT_PEAK),
+                    LINES_NAMED);
+    }
+    return peak_bytes <= most_bytes;
+}
+
+static bool check_leaks(struct page *page, const struct job *job)
+{
+    uint64_t count = 0, steps = 0;
+
+    VECTOR_EACH(member, &job->members) {
+        VECTOR_EACH(device, &member->ledger->devices) {
+            leak_list leaks = outlook_leaks(member->ledger, device);
+            count += leaks.count;
+            steps = steps_count(&device->steps) > steps ? steps_count(&device->steps) : steps;
+            VECTOR_FREE(&leaks);
+        }
+    }
+    put_outcome(page, !count);
+    page_put(page, INK_PLAIN, "%s line%s kept growing over %s step%s.%s",
+             count ? text_count(count).text : "no", count > 1 ? "s" : "", text_count(steps).text,
+             steps == 1 ? "" : "s",
+             !count && steps < GROWTH_STEPS_TO_TELL ? " That is too few for a leak to show." : "");
+    page_end_line(page);
+    VECTOR_EACH(member, &job->members)
+        findings_put_leaks(page, member->ledger);
+    return !count;
+}
+
+static bool check_baseline(struct page *page, const struct job *job, const struct job *baseline,
+                           double tolerance)
+{
+    struct changes changes = changes_between(baseline, job, MOMENT_PEAK);
+    bool passed = (double)changes.bytes[1] * 100 <= (double)changes.bytes[0] * (100 + tolerance);
+
+    put_outcome(page, passed);
+    page_put(page, INK_PLAIN, "the peak is %s, and the baseline's %s (%s; %g%% is allowed).",
+             text_size(changes.bytes[1]).text, text_size(changes.bytes[0]).text,
+             comparison_signed_size((int64_t)(changes.bytes[1] - changes.bytes[0])).text,
+             tolerance);
+    page_end_line(page);
+    if (!passed)
+        comparison_put_lines(page, &changes, true);
+    VECTOR_FREE(&changes.lines);
+    return passed;
+}
+
+/* A job that died has not reached its own peak, so its figures would pass for the wrong reason. */
+static bool check_survival(struct page *page, const struct job *job)
+{
+    const struct member *member = job_first_to_fail(job);
+    const struct oom *oom = member ? member_main_oom(member) : NULL;
+
+    if (!oom || oom->facts.outcome != OUTCOME_FATAL)
+        return true;
+    put_outcome(page, false);
+    page_wrap(page, INK_PLAIN, 0, "the job died out of memory.");
+    findings_put_verdict(page, job, member, oom);
+    return false;
+}
+
+static bool can_pass(const struct job *job, const char *what)
+{
+    bool allocated = false;
+
+    VECTOR_EACH(member, &job->members)
+        allocated |= member->ledger->devices.count > 0;
+    if (!job_is_complete(job))
+        log_error(
+            "the %s is incomplete, so it cannot pass. `gpumemprof report` says what is missing.",
+            what);
+    else if (!allocated)
+        log_error("the %s has no GPU or tensor allocation to check. Is it the right one?", what);
+    return allocated && job_is_complete(job);
+}
+
+static int run_checks(const struct request *request, const struct job *whole,
+                      const struct job *baseline)
+{
+    struct job job = job_select(whole, is_current, whole);
+    struct page page = page_for_stream(stdout);
+    bool is_sound =
+        can_pass(&job, "recording") && (!request->baseline || can_pass(baseline, "baseline"));
+    bool passed = true;
+
+    if (is_sound) {
+        passed &= check_survival(&page, &job);
+        passed &= !request->most_bytes || check_peak(&page, &job, request->most_bytes);
+        passed &= !request->no_leaks || check_leaks(&page, &job);
+        passed &= !request->baseline || check_baseline(&page, &job, baseline, request->tolerance);
+        if (job_is_simulated(&job))
+            page_wrap(&page, INK_DIM, 0, "Recorded on a simulated GPU.");
+    }
+    VECTOR_FREE(&job.members);
+    return !is_sound ? EXIT_ERROR : passed ? EXIT_FINE : EXIT_FINDINGS;
+}
+
+int command_check(int argc, char **argv)
+{
+    struct request request = {.tolerance = 1};
+    struct job jobs[2] = {0}, wanted[2] = {0};
+    int status = read_options(argc, argv, &request);
+
+    if (status >= 0)
+        return status;
+    bool is_loaded =
+        inputs_load(&jobs[0], &wanted[0], argv + optind, READ_FROM_LAST_CHECKPOINT,
+                    EVERY_PROCESS) &&
+        (!request.baseline || inputs_load(&jobs[1], &wanted[1], (char *[]){request.baseline, NULL},
+                                          READ_FROM_LAST_CHECKPOINT, EVERY_PROCESS));
+    status = is_loaded ? run_checks(&request, &jobs[0], &jobs[1]) : EXIT_ERROR;
+    for (int side = 0; side < 2; side++) {
+        VECTOR_FREE(&wanted[side].members);
+        job_free(&jobs[side]);
+    }
+    return status;
+}
