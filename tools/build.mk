@@ -8,6 +8,8 @@ EXPORT_LIBS := -lz
 
 $(BUILD)/obj/tools/export/%.o: EXTRA_CFLAGS = -Icollector -Itools -Wno-missing-field-initializers
 
+$(BUILD)/obj/tools/export/html.o: $(wildcard tools/export/html/*)
+
 $(EXPORT_LIBRARY): $(call objects,$(wildcard tools/export/*.c))
 	$(call show,AR,$@)
 	rm -f $@

@@ -12,6 +12,11 @@
 
 /* Where several extensions fit a name, the longest wins. */
 const struct export_format export_formats[] = {
+    {"html",
+     {".html", ".htm"},
+     "an interactive report, in one file that needs no network",
+     TAKES_STEPS,
+     .write = export_html},
     {"csv", {".csv"}, "a row for each event", TAKES_DEVICE | TAKES_STEPS, .write = export_csv},
     {"json", {".json"}, "the same rows", TAKES_DEVICE | TAKES_STEPS, .write = export_json},
     {"telemetry",

@@ -1,0 +1,152 @@
+// verdict.js: the top of the page. The conclusions and their sentences come from the C library.
+
+const processName = (process) =>
+  `${process.rank === null ? "" : `rank ${process.rank}, `}pid ${process.pid}`;
+
+const note = (tone, label, ...text) =>
+  styled(element("p.note", element("b", label), " ", ...text), { "--tone": `var(${tone})` });
+
+const sourceBox = (label, frame, ...more) =>
+  element("div.source",
+    element("div", `${label} `, element("b", frame.place), frame.function && ` in ${frame.function}`,
+      ...more),
+    frame.source && element("pre", frame.source));
+
+function describeFailure(failure, { view, process }) {
+  const { culprit, card, stack } = failure;
+  const site = view.catalog.site(stack);
+  const isCulprit = culprit?.place === site.place && culprit.pid === process.pid;
+  const room = card && failure.free !== null ? `, with ${size(failure.free)} free` : "";
+  const aftermath = {
+    fatal: `It died of that (${process.ending}).`,
+    caught: `It went on (${process.ending}).`,
+  }[failure.outcome] ?? (process.running ? "It is still running." : "What followed is not recorded.");
+  return [
+    element("p.muted",
+      `After ${duration(failure.time)}${failure.step ? `, in step ${count(failure.step)}` : ""}`,
+      failure.region && `, inside “${failure.region}”`,
+      `, the process ${failure.request}${room}. `,
+      failure.count > 1 && `That line failed ${count(failure.count)} times. `, aftermath),
+    having(element("p", failure.why), { id: "why" }),
+    culprit && sourceBox("Look at", culprit, culprit.pid !== process.pid && `, in pid ${culprit.pid}`),
+    !culprit && !isCulprit && stack !== 0 && sourceBox("It failed at", site),
+    failure.advice && note("--good", "What to do", failure.advice),
+    failure.runnersUp.length > 0 && note("--muted", "Also in play",
+      failure.runnersUp.map(({ cause, bytes }) => `${words(cause)} (${size(bytes)})`).join(", ")),
+  ];
+}
+
+function describeOutlook({ view, process }) {
+  const [leak, ...others] = view.leaks;
+  const forecast = leak && view.failsAtStep !== null
+    ? ` At this pace the card is full near step ${count(view.failsAtStep)}.` : "";
+  return [
+    element("p.muted", `Recorded for ${duration(process.duration)}; ${process.ending}.`),
+    leak && having(element("p", `${leak.text}.${forecast}`), { id: "why" }),
+    leak && sourceBox("Look at", view.catalog.site(leak.stack)),
+    others.length > 0 && element("p.muted", `${counted(others.length, "more line")} in the table also grew.`),
+    !leak && view.peak?.allocated > 0 && having(element("p",
+      `Allocations on ${view.device} peaked at ${size(view.peak.allocated)}`,
+      view.capacity !== null && `, ${percent(view.peak.allocated, view.capacity)} of the card`,
+      `, after ${duration(view.peak.time)}.`), { id: "why" }),
+    view.isHost && element("p",
+      "This is the whole process's memory on the host, sampled from the kernel, so it has no lines. " +
+      "RSS is all that is resident; PSS divides shared pages among the processes that share them."),
+    view.fit && note("--muted", "Does it fit?", view.fit),
+  ];
+}
+
+function headline({ view, process }) {
+  if (view.failure?.outcome === "caught") return ["--warn", `Caught an out-of-memory error on ${view.device}`];
+  if (view.failure) return ["--bad", `Out of memory on ${view.device}`];
+  if (process.oom) {
+    const device = shown.views.find((other) => other.failure)?.device;
+    return ["--warn", `The process ran out of memory on ${device}, not on ${view.device}`];
+  }
+  if (process.abrupt) return ["--warn", "Ended abruptly, not at a failed allocation"];
+  if (view.leaks.length) return ["--warn", `Memory is leaking on ${view.device}`];
+  if (!process.attached) return ["--muted", "No GPU or tensor allocation was seen"];
+  return ["--good", `No allocation ${process.running ? "has run" : "ran"} out of memory`];
+}
+
+const MOST_NOTES = 6;
+
+function notesOf({ job, process }) {
+  const first = job.processes.find((other) => other.firstToFail);
+  const notes = [
+    ...job.problems.map((text) => ({ label: "Incomplete", text })),
+    ...process.notes,
+    ...job.processes.filter((other) => other !== process).flatMap((other) =>
+      other.notes.filter(({ label }) => label === "Incomplete" || label === "Wrong GPU")
+        .map(({ label, text }) => ({ label: `${label} (${processName(other)})`, text }))),
+  ].map(({ label, text }) => note("--warn", label, text));
+  return [
+    first && first !== process &&
+      note("--bad", "Elsewhere", `The first to run out of memory was ${processName(first)}.`),
+    notes.slice(0, MOST_NOTES),
+    notes.length > MOST_NOTES && element("details",
+      element("summary.muted", counted(notes.length - MOST_NOTES, "more note")), notes.slice(MOST_NOTES)),
+  ];
+}
+
+const CARD_ROWS = {
+  tensors: ["--c0", (owner) => `${owner}'s tensors`],
+  cache: ["--c5", (owner) => `${owner}'s idle cache`],
+  library: ["--c1", (owner) => owner ?? "direct allocations"],
+  other_processes: ["--c2", () => "other processes (sampled)"],
+  unattributed: ["--rest", () => "context, kernels, unattributed"],
+  free: ["--idle", () => "free"],
+};
+const OWNER_NAMES = new Map([["pytorch", "PyTorch"], ["tensorflow", "TensorFlow"]]);
+
+function wholeCard({ view }) {
+  const card = view.failure?.card ?? view.card;
+  if (!card?.rows.some((row) => row.bytes)) return null;
+  const rows = card.rows.map(({ kind, owner, bytes }) => ({
+    bytes, colour: CARD_ROWS[kind][0], name: CARD_ROWS[kind][1](OWNER_NAMES.get(owner) ?? owner),
+  }));
+  const total = sum(rows, (row) => row.bytes);
+  return element("aside",
+    element("h3", `The whole card ${view.failure ? "at the failure" : "at its fullest"}`),
+    element("div.whole", rows.filter((row) => row.bytes).map((row) =>
+      styled(element("i"), { width: `${(100 * row.bytes) / total}%`, background: `var(${row.colour})` }))),
+    rows.map((row) => figureRow(row.colour, row.name, row.bytes)),
+    card.excess > 0 && element("p.hint", `At least ${size(card.excess)} is managed memory off the card.`));
+}
+
+function drawVerdict() {
+  const { view } = shown;
+  const [tone, title] = headline(shown);
+  const failure = shown.moment?.kind === "oom" ? shown.moment : view.failure;
+  styled(fill($("#verdict"), element("div.split",
+    element("div.grow", element("h1", title),
+      view.failure ? describeFailure(view.failure, shown) : describeOutlook(shown),
+      view.failures.filter((other) => other !== view.failure).map((other) =>
+        note("--warn", momentLabel(other), `The process ${other.request} (${counted(other.count, "time")}). `,
+          other === failure && other.why)),
+      view.oomSites > view.failures.length &&
+        element("p.muted", `${counted(view.oomSites, "line")} failed in all; the JSON report lists them.`),
+      notesOf(shown)),
+    wholeCard(shown))), { "--tone": `var(${tone})` });
+}
+
+function drawTiles() {
+  const { view, process } = shown;
+  const ofCard = (bytes) => view.capacity !== null && `${percent(bytes, view.capacity)} of the card`;
+  const tiles = view.isHost ? [
+    ["Peak RSS", size(process.peakRss)],
+    ["Peak PSS", size(process.peakPss)],
+    view.capacity !== null && ["Limit of the cgroup", size(view.capacity)],
+    process.cpuPercent !== null && ["Mean CPU", `${process.cpuPercent}%`, "100% is one core"],
+  ] : [
+    ["Peak allocated", size(view.peak.allocated), exactly(view.peak.allocated)],
+    view.gpu && ["Peak reserved", size(view.peakReserved), ofCard(view.peakReserved)],
+    view.gpu && ["Capacity", size(view.capacity), view.name],
+    ["Allocations", count(view.allocations), view.stepCount > 1 && `in ${count(view.stepCount)} steps`],
+    [process.running ? "Alive when exported" : "Alive at the end", size(view.end.allocated),
+      `in ${counted(sum(view.end.blocks, (blocks) => blocks), "block")}`],
+    process.peakRss !== null && ["Peak RSS on the host", size(process.peakRss), "sampled"],
+  ];
+  fill($("#tiles"), tiles.filter(Boolean).map(([name, value, remark]) =>
+    element("div.card", name, element("b", value), remark && element("div.cut", remark))));
+}

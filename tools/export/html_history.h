@@ -1,0 +1,59 @@
+/* html_history.h: what the page needs of one process beyond its final ledger, from a replay. */
+#pragma once
+
+#include "export/export.h"
+#include "export/html_layout.h"
+#include "export/html_series.h"
+
+/* The latest OOMs get their blocks drawn; earlier ones have the ledger's picture. */
+#define HISTORY_OOM_LAYOUTS 3
+
+struct mark {
+    uint64_t time_ns, number;
+};
+
+/* Every `stride`th of something that there may be millions of. */
+struct marks {
+    VECTOR_OF(struct mark) kept;
+    uint64_t seen, stride;
+};
+
+struct span {
+    uint64_t name, begin_ns, end_ns; /* the end is UNKNOWN if it never ended */
+    uint64_t before_bytes, peak_bytes;
+};
+
+struct track {
+    const struct device *device; /* the member's; NULL for the host's sampled memory */
+    struct series series;
+    VECTOR_OF(struct share) taken; /* by stack: all that it allocated in the replayed events */
+    struct marks steps, ooms;
+    VECTOR_OF(struct span) regions; /* the longest, if there were many */
+    uint64_t regions_seen;
+    bool misses_events, is_at_peak;
+    struct layout at_peak, at_end;
+    struct {
+        uint64_t serial;
+        struct layout layout;
+    } at_oom[HISTORY_OOM_LAYOUTS];
+};
+
+struct history {
+    const struct ledger *ledger;    /* the member's */
+    VECTOR_OF(struct track) tracks; /* one for each of its devices, then the host's if sampled */
+    size_t most_marks;              /* of steps, OOMs, regions or segments, on one track */
+    char *damage;                   /* that only the replay met, or NULL */
+};
+
+/* Keeps about as much detail as `budget_bytes` of compressed text can hold. If the request names
+ * steps, the others are only outlined. */
+void history_read(struct history *history, const struct export_request *request,
+                  struct member *member, size_t budget_bytes);
+
+/* Halves the detail. False if there is none left to give up. */
+bool history_coarsen(struct history *history);
+
+/* NULL if only the ledger's own picture of it is known. */
+const struct layout *track_layout_at(const struct track *track, const struct oom *oom);
+
+void history_free(struct history *history);

@@ -1,0 +1,169 @@
+#include "export/html_series.h"
+
+#define FEWEST_INSTANTS 200
+#define INSTANTS_BETWEEN_THINNINGS 400000
+#define LAST_SHIFT 62
+
+void series_free(struct series *series)
+{
+    VECTOR_FREE(&series->instants);
+    VECTOR_FREE(&series->changes);
+    VECTOR_FREE(&series->held);
+}
+
+void series_change(struct series *series, uint64_t stack, struct share change)
+{
+    if (stack >= series->held.count)
+        VECTOR_EXTEND(&series->held, stack + 1 - series->held.count);
+    share_add(&series->held.items[stack], change);
+    *VECTOR_ADD(&series->changes) = (struct holding){stack, change};
+}
+
+bool series_match(struct series *series, const struct tally *tally)
+{
+    size_t before = series->changes.count;
+
+    for (size_t stack = 0; stack < tally->rows.count || stack < series->held.count; stack++) {
+        struct share change =
+            stack < tally->rows.count ? tally->rows.items[stack].now : (struct share){0};
+
+        if (stack < series->held.count)
+            share_add(&change, share_negated(series->held.items[stack]));
+        if (change.bytes || change.count)
+            series_change(series, stack, change);
+    }
+    return series->changes.count > before;
+}
+
+void series_add(struct series *series, struct instant instant)
+{
+    size_t count = series->instants.count;
+
+    /* Before adding, so that the newest instant can still be pinned. */
+    if (count > series->thinned_count + INSTANTS_BETWEEN_THINNINGS) {
+        series_thin(series);
+        count = series->instants.count;
+    }
+    /* Threads take the time a moment before they take their place in the ring. */
+    if (count && instant.time_ns < series->instants.items[count - 1].time_ns)
+        instant.time_ns = series->instants.items[count - 1].time_ns;
+    instant.event = series->events++;
+    instant.changes = (uint32_t)(series->changes.count - series->changes_used);
+    series->changes_used = series->changes.count;
+    *VECTOR_ADD(&series->instants) = instant;
+}
+
+struct interval {
+    size_t end, highest, lowest, most_reserved;
+};
+
+static bool share_an_interval(const struct series *series, const struct instant *left,
+                              const struct instant *right)
+{
+    unsigned shift = left->is_outline && series->outline_shift > series->shift
+                         ? series->outline_shift
+                         : series->shift;
+
+    return left->is_outline == right->is_outline && left->event >> shift == right->event >> shift &&
+           left->time_ns / series->event_ns >> shift == right->time_ns / series->event_ns >> shift;
+}
+
+/* Of equal peaks the first is kept, which is the one that the ledger calls the peak. */
+static struct interval interval_from(const struct series *series, size_t first)
+{
+    const struct instant *all = series->instants.items;
+    struct interval interval = {first + 1, first, first, first};
+    size_t at = first + 1;
+
+    for (; at < series->instants.count && share_an_interval(series, &all[first], &all[at]); at++) {
+        if (all[at].levels.inner_bytes > all[interval.highest].levels.inner_bytes)
+            interval.highest = at;
+        if (all[at].levels.inner_bytes <= all[interval.lowest].levels.inner_bytes)
+            interval.lowest = at;
+        if (all[at].levels.outer_bytes > all[interval.most_reserved].levels.outer_bytes)
+            interval.most_reserved = at;
+    }
+    interval.end = at;
+    if (all[interval.highest].levels.outer_bytes == all[interval.most_reserved].levels.outer_bytes)
+        interval.most_reserved = interval.highest;
+    return interval;
+}
+
+/* Rewrites the changes in place: it never writes more of them than it has read. */
+struct merger {
+    struct holding *read, *write;
+    struct share *sums; /* by stack */
+    VECTOR_OF(uint64_t) touched;
+};
+
+static void merger_take(struct merger *merger, size_t count)
+{
+    for (; count; count--, merger->read++) {
+        struct share *sum = &merger->sums[merger->read->stack];
+
+        if (!sum->bytes && !sum->count)
+            *VECTOR_ADD(&merger->touched) = merger->read->stack;
+        share_add(sum, merger->read->share);
+    }
+}
+
+/* Returns how many changes it wrote. */
+static uint32_t merger_give(struct merger *merger)
+{
+    const struct holding *first = merger->write;
+
+    VECTOR_EACH(stack, &merger->touched) {
+        struct share *sum = &merger->sums[*stack];
+
+        if (sum->bytes || sum->count)
+            *merger->write++ = (struct holding){*stack, *sum};
+        *sum = (struct share){0};
+    }
+    merger->touched.count = 0;
+    return (uint32_t)(merger->write - first);
+}
+
+static void thin_once(struct series *series)
+{
+    struct instant *all = series->instants.items;
+    size_t kept = 0, unused = series->changes.count - series->changes_used;
+
+    VECTOR_RESERVE(&series->changes, 1);
+    struct merger merger = {series->changes.items, series->changes.items,
+                            alloc_zeroed(series->held.count + 1, sizeof *merger.sums)};
+
+    for (size_t at = 0; at < series->instants.count;) {
+        for (struct interval interval = interval_from(series, at); at < interval.end; at++) {
+            merger_take(&merger, all[at].changes);
+            if (!at || all[at].is_pinned || at == interval.highest || at == interval.lowest ||
+                at == interval.most_reserved || at + 1 == interval.end) {
+                all[kept] = all[at];
+                all[kept++].changes = merger_give(&merger);
+            }
+        }
+    }
+    memmove(merger.write, merger.read, unused * sizeof *merger.read);
+    series->changes_used = (size_t)(merger.write - series->changes.items);
+    series->changes.count = series->changes_used + unused;
+    series->instants.count = series->thinned_count = kept;
+    VECTOR_FREE(&merger.touched);
+    free(merger.sums);
+}
+
+bool series_coarsen(struct series *series)
+{
+    if (series->instants.count <= FEWEST_INSTANTS || series->shift >= LAST_SHIFT)
+        return false;
+    series->shift++;
+    thin_once(series);
+    return true;
+}
+
+void series_thin(struct series *series)
+{
+    thin_once(series);
+    while ((series->instants.count > series->most_instants ||
+            series->changes.count > series->most_changes) &&
+           series_coarsen(series))
+        continue;
+}

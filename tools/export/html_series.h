@@ -1,0 +1,48 @@
+/* html_series.h: one device's history as instants, each with what every stack held then.
+ *
+ * A long history is thinned, never averaged: of each interval it keeps the instants with most and
+ * least allocated, the one with most reserved, and the last. So every peak stays, and whatever is
+ * kept is exact. An interval is bounded in time and in events, which keeps bursts in detail. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "ledger/tally.h"
+#include "ledger/timeline.h"
+
+struct instant {
+    uint64_t time_ns, event, step;
+    struct levels levels;
+    uint32_t changes; /* how many of the series' changes lead to it from the instant before */
+    bool is_pinned;   /* never thinned out */
+    bool is_outline;  /* in a step that is not wanted in detail */
+    bool is_rough;    /* from before the events: a span's highest levels, and only some stacks */
+};
+
+struct series {
+    VECTOR_OF(struct instant) instants;
+    holding_list changes;
+    VECTOR_OF(struct share) held; /* by stack, after the last change */
+    uint64_t events;              /* instants ever added */
+    uint64_t event_ns;            /* an interval spans at most event_ns << shift... */
+    unsigned shift;               /* ...and 1 << shift events */
+    unsigned outline_shift;       /* the least shift for instants of the outline */
+    size_t most_instants, most_changes;
+    size_t changes_used, thinned_count;
+};
+
+/* Notes a change, which becomes part of the next instant. */
+void series_change(struct series *series, uint64_t stack, struct share change);
+
+/* Notes the changes that make the series hold what `tally` does. False if there were none. */
+bool series_match(struct series *series, const struct tally *tally);
+
+void series_add(struct series *series, struct instant instant);
+
+/* Brings it within its limits. Call after the last instant. */
+void series_thin(struct series *series);
+
+/* Halves its detail. False if it is as coarse as is still useful. */
+bool series_coarsen(struct series *series);
+
+void series_free(struct series *series);
