@@ -15,7 +15,10 @@ $(EXPORT_LIBRARY): $(call objects,$(wildcard tools/export/*.c))
 	rm -f $@
 	$(AR) rcs $@ $^
 
-$(CLI): $(call objects,$(wildcard tools/cli/*.c)) $(EXPORT_LIBRARY) $(COLLECTOR_LIBRARY)
+# `top` shares these with the dashboard. They need no ncurses.
+TOP_SOURCES := tools/tui/gauge.c tools/tui/jobs.c
+
+$(CLI): $(call objects,$(wildcard tools/cli/*.c) $(TOP_SOURCES)) $(EXPORT_LIBRARY) $(COLLECTOR_LIBRARY)
 	$(call show,LINK,$@)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(COLLECTOR_LIBS) $(EXPORT_LIBS)

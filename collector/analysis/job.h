@@ -17,9 +17,10 @@ struct member {
 
 struct job {
     VECTOR_OF(struct member) members;
-    name_list problems;      /* recordings that could not be read at all */
-    const struct job *whole; /* what it was selected from, or NULL */
-    uint64_t capacity_bytes; /* of a card to judge it against, or 0 */
+    name_list problems;       /* recordings that could not be read at all */
+    const struct job *whole;  /* what it was selected from, or NULL */
+    uint64_t capacity_bytes;  /* of a card to judge it against, or 0 */
+    struct observer observer; /* for each ledger that job_load() adds, from its first event */
 };
 
 /* The members for which `keep` is true, borrowed from `job`. The caller frees only `members`. */

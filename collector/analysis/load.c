@@ -79,6 +79,7 @@ static void add_recording(struct job *job, const name_list *segments, enum read_
     struct member member = {.ledger = alloc_zeroed(1, sizeof *member.ledger)};
 
     member.replay = replay_open(segments, mode, member.ledger);
+    member.ledger->observer = job->observer;
     catch_up(&member);
     if (replay_status(member.replay) == READ_FAILED) {
         *VECTOR_ADD(&job->problems) = alloc_printf("%s", member.damage);

@@ -54,6 +54,11 @@ cJSON *ask_collector(const char *folder, const char *query)
 
 cJSON *ask_every_collector(const char *query)
 {
+    return ask_every_collector_within(query, ASK_TIMEOUT_NS);
+}
+
+cJSON *ask_every_collector_within(const char *query, uint64_t timeout_ns)
+{
     /* A listening stream socket's flags, type and state, as /proc/net/unix prints them. */
     static const char listening[] = " 00010000 0001 01 ";
     AUTO_FREE char *prefix = alloc_printf(" @" SOCKET_PREFIX, (unsigned)geteuid());
@@ -70,8 +75,7 @@ cJSON *ask_every_collector(const char *query)
             continue;
         char *end = stpcpy(address.sun_path + 1, name + strlen(" @"));
         cJSON *answer = ask_and_close(
-            client_connect_to(&address, (socklen_t)(end - (char *)&address), ASK_TIMEOUT_NS),
-            query);
+            client_connect_to(&address, (socklen_t)(end - (char *)&address), timeout_ns), query);
         if (answer)
             json_add(answers, NULL, answer);
     }

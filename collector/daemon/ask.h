@@ -18,3 +18,6 @@ cJSON *ask_collector(const char *folder, const char *query);
 /* An array of the answers of all of this user's collectors. The kernel's list of sockets is the
  * registry, so a collector that was killed leaves nothing stale in it. */
 cJSON *ask_every_collector(const char *query);
+
+/* The same, leaving out any that takes longer than `timeout_ns`. */
+cJSON *ask_every_collector_within(const char *query, uint64_t timeout_ns);

@@ -89,7 +89,8 @@ bool cleaner_ingest(struct tracked *tracked, struct record record)
 }
 
 /* How many of the watchdog's thresholds the fullest card with a framework's cache is past. */
-static unsigned pressure_on(const struct ledger *ledger, uint64_t *events)
+static unsigned pressure_on(const struct ledger *ledger, const double *leased_percent,
+                            uint64_t *events)
 {
     unsigned pressure = 0;
 
@@ -99,7 +100,9 @@ static unsigned pressure_on(const struct ledger *ledger, uint64_t *events)
             !card->total_bytes || card->total_bytes == UNKNOWN)
             continue;
         *events += device->facts.allocations + device->facts.frees;
-        while (pressure < 2 && card_percent_full(&device->now) >= watchdog_percent[pressure])
+        while (pressure < 2 &&
+               card_percent_full(&device->now) >=
+                   ((leased_percent ? leased_percent[pressure] : 0) ?: watchdog_percent[pressure]))
             pressure++;
     }
     return pressure;
@@ -110,7 +113,9 @@ static unsigned pressure_on(const struct ledger *ledger, uint64_t *events)
 static void run_watchdog(struct tracked *tracked, uint64_t now_ns)
 {
     uint64_t events = 0;
-    unsigned pressure = pressure_on(&tracked->ledger, &events);
+    bool is_leased = now_ns < tracked->cleaner.watchdog_until_ns;
+    unsigned pressure =
+        pressure_on(&tracked->ledger, is_leased ? tracked->cleaner.leased_percent : NULL, &events);
     __auto_type last = &tracked->cleaner.triggered[pressure == 2];
 
     if (!pressure || events == last->events ||

@@ -21,6 +21,7 @@ struct cleaner {
     bool is_aggressive;      /* the latest request */
     uint64_t released_bytes; /* on its GPUs, since the job last began a cleanup */
     uint64_t watchdog_until_ns;
+    double leased_percent[2]; /* a client's own thresholds until then; 0 for the usual */
     struct {
         uint64_t time_ns, events;
     } triggered[2]; /* when the watchdog last asked for a standard and an aggressive one */

@@ -90,6 +90,11 @@ static const char *answer_watchdog(struct collector *collector, const cJSON *req
     if (!tracked)
         return NO_SUCH_PROCESS;
     tracked->cleaner.watchdog_until_ns = is_off ? 0 : clock_now_ns() + WATCHDOG_LEASE_NS;
+    for (int kind = 0; kind < 2; kind++) {
+        double percent = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(
+            request, kind ? "aggressive_percent" : "standard_percent"));
+        tracked->cleaner.leased_percent[kind] = percent > 0 ? percent : 0;
+    }
     json_bool(answer, "on", !is_off || collector->has_watchdog);
     return NULL;
 }

@@ -2,6 +2,7 @@
 
 #define CHART_ROWS 5
 #define MOST_CHART_COLUMNS 64
+#define ROWS_PER_LABEL 4
 #define AXIS_COLUMNS 11
 
 static unsigned eighths(uint64_t bytes, uint64_t total_bytes, unsigned cells)
@@ -13,11 +14,12 @@ static unsigned eighths(uint64_t bytes, uint64_t total_bytes, unsigned cells)
     return count ?: bytes > 0;
 }
 
-static void put_cell(struct page *page, struct levels levels, uint64_t top_bytes, unsigned row)
+static void put_cell(struct page *page, struct levels levels, uint64_t top_bytes, unsigned row,
+                     unsigned rows)
 {
     static const char *const blocks[] = {" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
-    unsigned inner = eighths(levels.inner_bytes, top_bytes, CHART_ROWS);
-    unsigned outer = eighths(levels.outer_bytes, top_bytes, CHART_ROWS), floor = 8 * row;
+    unsigned inner = eighths(levels.inner_bytes, top_bytes, rows);
+    unsigned outer = eighths(levels.outer_bytes, top_bytes, rows), floor = 8 * row;
     unsigned filled = inner <= floor ? 0 : inner - floor < 8 ? inner - floor : 8;
 
     if (filled)
@@ -29,26 +31,28 @@ static void put_cell(struct page *page, struct levels levels, uint64_t top_bytes
 }
 
 static void put_row(struct page *page, const struct levels *columns, unsigned count,
-                    uint64_t top_bytes, unsigned row)
+                    uint64_t top_bytes, unsigned row, unsigned rows)
 {
-    struct short_text top = text_size(top_bytes);
-    const char *label = row == CHART_ROWS - 1 ? top.text : row ? "" : "0";
+    struct short_text level = text_size(top_bytes - top_bytes / rows * (rows - 1 - row));
+    bool has_label = row == rows - 1 || (row > 1 && (rows - 1 - row) % ROWS_PER_LABEL == 0);
+    const char *label = has_label ? level.text : row ? "" : "0";
 
     page_put(page, INK_DIM, "%*s %s", AXIS_COLUMNS - 1, label, page->unicode ? "│" : "|");
     for (unsigned column = 0; column < count; column++)
-        put_cell(page, columns[column], top_bytes, row);
+        put_cell(page, columns[column], top_bytes, row, rows);
     page_end_line(page);
 }
 
 void chart_timeline(struct page *page, const struct ledger *ledger, const struct chart *chart)
 {
-    struct levels columns[MOST_CHART_COLUMNS], highest = {0};
+    struct levels highest = {0};
     uint64_t start_ns = chart->timeline->scale.start_ns;
-    unsigned count = page->width - AXIS_COLUMNS - 2;
+    unsigned count = page->width - AXIS_COLUMNS - 2, rows = chart->rows ?: CHART_ROWS;
 
     if (!chart->timeline->points.count || chart->end_ns < start_ns)
         return;
-    count = count < MOST_CHART_COLUMNS ? count : MOST_CHART_COLUMNS;
+    count = count < MOST_CHART_COLUMNS || chart->rows ? count : MOST_CHART_COLUMNS;
+    AUTO_FREE struct levels *columns = alloc_zeroed(count, sizeof *columns);
     uint64_t span_ns = (chart->end_ns - start_ns) / count;
     for (unsigned column = 0; column < count; column++) {
         uint64_t from_ns = start_ns + column * span_ns;
@@ -61,8 +65,8 @@ void chart_timeline(struct page *page, const struct ledger *ledger, const struct
         highest.inner_bytes > highest.outer_bytes ? highest.inner_bytes : highest.outer_bytes;
     if (chart->capacity_bytes >= top_bytes && chart->capacity_bytes / 2 <= top_bytes)
         top_bytes = chart->capacity_bytes;
-    for (unsigned row = CHART_ROWS; row-- > 0;)
-        put_row(page, columns, count, top_bytes, row);
+    for (unsigned row = rows; row-- > 0;)
+        put_row(page, columns, count, top_bytes, row, rows);
 
     struct short_text end = text_duration(ledger_elapsed_ns(ledger, chart->end_ns));
     page_pad_to(page, AXIS_COLUMNS + 1);

@@ -10,6 +10,7 @@ struct chart {
     uint64_t end_ns;
     uint64_t capacity_bytes; /* the top of the axis if the levels come near it; may be UNKNOWN */
     const char *inner_name, *outer_name;
+    unsigned rows; /* of a chart that fills the page's width; 0 for the usual small one */
 };
 
 void chart_timeline(struct page *page, const struct ledger *ledger, const struct chart *chart);

@@ -13,6 +13,7 @@ int command_report(int argc, char **argv);
 int command_export(int argc, char **argv);
 int command_diff(int argc, char **argv);
 int command_check(int argc, char **argv);
+int command_top(int argc, char **argv);
 int command_list(int argc, char **argv);
 
 /* For getopt_long's '?' and ':'. Says what was wrong, and returns EXIT_USAGE. */

@@ -20,6 +20,7 @@ static const struct {
     {"export", command_export, "write a job as a web page, a trace, a profile or rows of events"},
     {"diff", command_diff, "list the lines that changed between two runs or two steps"},
     {"check", command_check, "fail a CI job on a peak, a leak or growth over a baseline"},
+    {"top", command_top, "show the lines that hold a running job's memory, as they change"},
     {"list", command_list, "list your jobs that are being recorded on this host"},
 };
 

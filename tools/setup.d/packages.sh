@@ -14,12 +14,14 @@ build      | zlib1g-dev    | have_header zlib.h                 | zlib, for comp
 build      | libdw-dev     | have_header elfutils/libdwfl.h     | libdw, for source lines
 build      | libelf-dev    | have_header gelf.h                 | libelf, for symbols
 build      | libiberty-dev | have_header libiberty/demangle.h   | libiberty, for C++ names
+build      | libncurses-dev | have_header curses.h              | ncursesw, for the dashboard
 test lint  | libcmocka-dev | have_header cmocka.h               | cmocka, for unit tests
 test lint  | git           | have git                           | git
 test lint  | g++           | have g++                           | a C++ compiler
 test fuzz  | clang         | have clang                         | clang, for fuzzing
 test fuzz  | libclang-rt-dev | have_libfuzzer                   | libFuzzer and clang sanitizers
 test       | strace        | have strace                        | strace
+test       | tmux          | have tmux                          | tmux, to drive the dashboard
 test       | procps        | have pgrep                         | ps and pgrep
 lint       | shellcheck    | have shellcheck                    | ShellCheck
 '

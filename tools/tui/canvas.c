@@ -1,0 +1,148 @@
+#include "tui/canvas.h"
+
+#include <stdio.h>
+
+#include "util/text.h"
+
+/* Adds the character at `text` and returns its size. One that the locale can't show is spelled out.
+ */
+static size_t add_character(cell_row *row, const char *text, unsigned char style)
+{
+    wchar_t glyph = (unsigned char)*text;
+    size_t size = glyph < 0x80 ? 1 : mbrtowc(&glyph, text, strnlen(text, 4), &(mbstate_t){0});
+    int columns = size <= 4 ? wcwidth(glyph) : -1;
+    struct cell *base = row->count ? &row->items[row->count - 1] : NULL;
+    char code[sizeof "\\xNN"];
+
+    if (base && !base->glyph)
+        base--;
+    if (columns == 0 && base && !base->mark) {
+        base->mark = glyph;
+        return size;
+    }
+    if (columns > 0) {
+        *VECTOR_EXTEND(row, (size_t)columns) = (struct cell){glyph, 0, style};
+        return size;
+    }
+    snprintf(code, sizeof code, "\\x%02x", (unsigned char)*text);
+    for (const char *letter = code; *letter; letter++)
+        *VECTOR_ADD(row) = (struct cell){*letter, 0, style};
+    return 1;
+}
+
+cell_row cells_of(const char *text, unsigned style)
+{
+    AUTO_FREE char *safe = text_escaped(text, ESCAPE_CONTROLS);
+    cell_row row = {0};
+
+    for (const char *at = safe; *at;)
+        at += add_character(&row, at, (unsigned char)style);
+    return row;
+}
+
+unsigned text_columns(const char *text)
+{
+    cell_row row = cells_of(text, STYLE_PLAIN);
+    unsigned columns = (unsigned)row.count;
+
+    VECTOR_FREE(&row);
+    return columns;
+}
+
+/* A page escapes users' text, so every sequence here is one of its inks. Returns what follows. */
+static const char *read_ink(const char *text, unsigned char *style)
+{
+    for (text += strlen("\033"); *text == '[' || *text == ';';) {
+        char *end;
+        unsigned long code = strtoul(text + 1, &end, 10);
+
+        *style = code == 0   ? STYLE_PLAIN
+                 : code == 1 ? *style | STYLE_BOLD
+                 : code == 2 ? *style | STYLE_DIM
+                             : *style | (code % 10 & STYLE_COLOURS);
+        text = end;
+    }
+    return text + (*text == 'm');
+}
+
+void document_add_folded(document *lines, cell_row *row, unsigned columns)
+{
+    size_t start = 0;
+
+    while (columns > 1 && row->count - start > columns) {
+        const struct cell *cells = row->items + start;
+        size_t length = columns;
+
+        while (length && cells[length - 1].glyph != ' ')
+            length--;
+        length = length ?: columns - !cells[columns].glyph;
+        cell_row *part = VECTOR_ADD(lines);
+        VECTOR_APPEND(part, cells, length);
+        start += length;
+    }
+    if (start)
+        memmove(row->items, row->items + start, (row->count -= start) * sizeof *row->items);
+    *VECTOR_ADD(lines) = *row;
+    *row = (cell_row){0};
+}
+
+document document_parse(const char *text, unsigned fold_columns)
+{
+    unsigned char style = STYLE_PLAIN;
+    document lines = {0};
+    cell_row row = {0};
+
+    while (*text) {
+        if (*text == '\033') {
+            text = read_ink(text, &style);
+        } else if (*text == '\n') {
+            document_add_folded(&lines, &row, fold_columns);
+            text++;
+        } else {
+            text += add_character(&row, text, style);
+        }
+    }
+    if (row.count)
+        document_add_folded(&lines, &row, fold_columns);
+    return lines;
+}
+
+void document_free(document *lines)
+{
+    VECTOR_EACH(row, lines)
+        VECTOR_FREE(row);
+    VECTOR_FREE(lines);
+}
+
+struct canvas canvas_create(unsigned rows, unsigned columns)
+{
+    size_t count = (size_t)rows * columns;
+    struct canvas canvas = {rows, columns, alloc_zeroed(count + 1, sizeof *canvas.cells)};
+
+    for (size_t at = 0; at < count; at++)
+        canvas.cells[at].glyph = ' ';
+    return canvas;
+}
+
+unsigned canvas_put_cells(struct canvas *canvas, unsigned row, unsigned column,
+                          const struct cell *cells, size_t count)
+{
+    if (row >= canvas->rows || column >= canvas->columns || !count)
+        return column;
+    if (count > canvas->columns - column) {
+        count = canvas->columns - column;
+        count -= !cells[count].glyph; /* half of a wide character */
+    }
+    memcpy(&canvas->cells[(size_t)row * canvas->columns + column], cells, count * sizeof *cells);
+    return column + (unsigned)count;
+}
+
+unsigned canvas_put(struct canvas *canvas, unsigned row, unsigned column, unsigned style,
+                    const char *text)
+{
+    cell_row cells = cells_of(text, style);
+
+    column = canvas_put_cells(canvas, row, column, cells.items, cells.count);
+    VECTOR_FREE(&cells);
+    return column;
+}

@@ -1,0 +1,125 @@
+/* dashboard.h: everything that `gpu-profiler` shows and does. terminal.c feeds it keys and copies
+ * its canvas to the screen. It must stay where it is. */
+#pragma once
+
+#include "tui/canvas.h"
+#include "tui/cleanup.h"
+#include "tui/jobs.h"
+#include "tui/profiles.h"
+#include "tui/runner.h"
+#include "tui/view.h"
+
+/* Other keys are their characters. */
+enum key {
+    PRESS_CANCEL = 3,
+    PRESS_TAB = '\t',
+    PRESS_ENTER = '\n',
+    PRESS_ERASE_LINE = 21,
+    PRESS_ESCAPE = 27,
+    PRESS_BACKSPACE = 127,
+    PRESS_BACK_TAB = 0x110000, /* past Unicode */
+    PRESS_UP,
+    PRESS_DOWN,
+    PRESS_LEFT,
+    PRESS_RIGHT,
+    PRESS_PAGE_UP,
+    PRESS_PAGE_DOWN,
+    PRESS_HOME,
+    PRESS_END,
+    PRESS_DELETE,
+};
+
+struct field {
+    char text[4096];
+    size_t cursor; /* in bytes */
+};
+
+struct pane_state {
+    document lines;
+    size_t top;     /* the first line shown */
+    unsigned rows;  /* when it was last drawn; 0 if it was left out */
+    bool is_paused; /* a log that is scrolled back keeps its lines */
+};
+
+/* What a click lands on. */
+struct target {
+    unsigned row, column, rows, columns;
+    enum {
+        TARGET_TAB,
+        TARGET_CONTROL,
+        TARGET_PANE
+    } kind;
+    unsigned index;
+};
+
+#define NO_FOCUS UINT32_MAX
+
+struct dashboard {
+    bool only_here, unicode, is_over;
+    unsigned columns;
+
+    enum view_id view, tab;
+    unsigned focus; /* a control's index; or, after those, a pane's */
+    enum field_id editing;
+    struct field fields[FIELD_COUNT], unedited;
+    bool is_edit_fresh; /* no key has been pressed in the field yet */
+    struct pane_state panes[VIEW_COUNT][MOST_PANES];
+    VECTOR_OF(struct target) targets;
+    int cursor_row, cursor_column; /* negative while it is hidden */
+
+    char *message;
+    unsigned message_style;
+    uint64_t message_ns;
+    const void *question; /* what was last asked for that needs asking twice */
+    uint64_t inputs, question_input;
+
+    struct tracker tracker;
+    struct cleanup cleanup;
+    uint64_t alerts_told;
+    bool is_waiting; /* to track the next job that starts */
+    uint64_t waiting_since_ns, listed_ns;
+    job_list jobs;
+    size_t chosen_job;
+    cJSON *profiles[FRAMEWORKS];
+
+    struct runner command, info, plot;
+    char *sample_folder; /* of the sample that `command` is running */
+    char *plot_path;     /* that `plot` is writing */
+};
+
+void dashboard_init(struct dashboard *dashboard);
+void dashboard_free(struct dashboard *dashboard);
+
+/* Call several times a second. Returns whether the screen may have changed. */
+bool dashboard_tick(struct dashboard *dashboard);
+
+void dashboard_say(struct dashboard *dashboard, unsigned style, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* False the first time, having shown `prompt`; true if the very next input asks again. */
+bool dashboard_confirm(struct dashboard *dashboard, const char *prompt);
+
+void dashboard_show(struct dashboard *dashboard, enum view_id view);
+
+/* Tracks it if it is running. Returns NULL, or an error that the caller frees. */
+char *dashboard_open(struct dashboard *dashboard, const char *path);
+void dashboard_start_tracking(struct dashboard *dashboard);
+void dashboard_stop_tracking(struct dashboard *dashboard);
+
+/* Says so if it fails. */
+bool dashboard_save_profiles(struct dashboard *dashboard, const struct tracker *tracker);
+void dashboard_load_profiles(struct dashboard *dashboard);
+void dashboard_list_jobs(struct dashboard *dashboard);
+void dashboard_refresh(struct dashboard *dashboard);
+
+/* Runs it in the command log. False, having said so, if another command is running. */
+bool dashboard_run(struct dashboard *dashboard, const char *command);
+
+/* layout.c */
+void dashboard_draw(struct dashboard *dashboard, struct canvas *canvas);
+
+/* input.c */
+void dashboard_press(struct dashboard *dashboard, int key);
+void dashboard_click(struct dashboard *dashboard, unsigned row, unsigned column);
+void dashboard_wheel(struct dashboard *dashboard, unsigned row, unsigned column, int lines);
+void dashboard_edit(struct dashboard *dashboard, enum field_id field);

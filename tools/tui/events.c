@@ -1,0 +1,88 @@
+#include "tui/events.h"
+
+#include "export/dump_events.h"
+
+void event_ring_add(struct event_ring *ring, struct event event)
+{
+    struct event *slot = ring->total < MOST_EVENTS ? VECTOR_ADD(&ring->events)
+                                                   : &ring->events.items[ring->total % MOST_EVENTS];
+
+    free(slot->text);
+    *slot = event;
+    ring->total++;
+}
+
+const struct event *event_ring_at(const struct event_ring *ring, size_t index)
+{
+    return &ring->events.items[(ring->total - ring->events.count + index) % MOST_EVENTS];
+}
+
+void event_ring_free(struct event_ring *ring)
+{
+    VECTOR_EACH(event, &ring->events)
+        free(event->text);
+    VECTOR_FREE(&ring->events);
+    ring->total = 0;
+}
+
+void event_ring_load_dump(struct event_ring *ring, const struct member *member, uint64_t device,
+                          uint64_t *serial)
+{
+    struct event_row pattern = event_row_of(NULL, member, NULL);
+    struct dump_events *rows = dump_events_open(member->own_dump, &pattern);
+
+    for (const struct event_row *row; rows && (row = dump_events_peek(rows));
+         dump_events_step(rows))
+        for (enum event_type type = 0; type <= EVENT_RELEASE;
+             type++) /* failures are in the ledger */
+            if (row->device == device && strcmp(row->type, event_type_name(type)) == 0)
+                event_ring_add(ring,
+                               (struct event){row->wall_ns, ++*serial, row->allocated_bytes,
+                                              row->reserved_bytes, row->change_bytes,
+                                              .text = alloc_printf("%s", row->context ?: ""),
+                                              .device = (uint16_t)device, .type = (uint8_t)type});
+    if (rows)
+        dump_events_free(rows);
+}
+
+static const struct {
+    const char *name;
+    enum ink ink;
+} types[] = {
+    [EVENT_ALLOCATION] = {"allocation", INK_CYAN}, [EVENT_DEALLOCATION] = {"deallocation", INK_DIM},
+    [EVENT_RESERVE] = {"reserve", INK_PLAIN},      [EVENT_RELEASE] = {"release", INK_PLAIN},
+    [EVENT_START] = {"start", INK_BOLD},           [EVENT_STOP] = {"stop", INK_BOLD},
+    [EVENT_CLEANUP] = {"cleanup", INK_BLUE},       [EVENT_WARNING] = {"warning", INK_YELLOW},
+    [EVENT_CRITICAL] = {"critical", INK_RED},      [EVENT_ERROR] = {"error", INK_RED},
+};
+
+const char *event_type_name(enum event_type type)
+{
+    return types[type].name;
+}
+
+enum ink event_ink(enum event_type type)
+{
+    return types[type].ink;
+}
+
+char *event_context(const struct event *event, const struct ledger *ledger)
+{
+    if (event->text)
+        return alloc_printf("%s", event->text);
+    return page_place(ledger, catalog_site(&ledger->catalog, event->stack));
+}
+
+struct short_text wall_text(uint64_t wall_ns, const char *format)
+{
+    time_t seconds = (time_t)(wall_ns / SECOND_NS);
+    struct short_text out = {""};
+    struct tm parts;
+
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wformat-nonliteral"
+    if (localtime_r(&seconds, &parts))
+        strftime(out.text, sizeof out.text, format, &parts);
+#pragma GCC diagnostic pop
+    return out;
+}

@@ -1,0 +1,285 @@
+/* input.c: what keys and the mouse do. */
+#include <limits.h>
+
+#include "tui/dashboard.h"
+
+/* ---- Text inputs */
+
+void dashboard_edit(struct dashboard *dashboard, enum field_id id)
+{
+    const struct view *view = view_of(dashboard->view);
+    struct field *field = &dashboard->fields[id];
+
+    for (unsigned index = 0; index < view_control_count(view); index++)
+        if (view->controls[index].field == id)
+            dashboard->focus = index;
+    dashboard->editing = id;
+    field->cursor = strlen(field->text);
+    dashboard->unedited = *field;
+    dashboard->is_edit_fresh = true;
+}
+
+/* The place of the character before or after the cursor. */
+static size_t beside(const struct field *field, int direction)
+{
+    size_t at = field->cursor;
+
+    if (direction < 0 ? at == 0 : !field->text[at])
+        return at;
+    do
+        at += (size_t)direction;
+    while (at && (field->text[at] & 0xc0) == 0x80);
+    return at;
+}
+
+static void replace(struct field *field, size_t from, size_t to, const char *text, size_t size)
+{
+    if (strlen(field->text) + size >= sizeof field->text)
+        return;
+    memmove(field->text + from + size, field->text + to, strlen(field->text + to) + 1);
+    memcpy(field->text + from, text, size);
+    field->cursor = from + size;
+}
+
+static void type(struct dashboard *dashboard, struct field *field, int key)
+{
+    char bytes[MB_LEN_MAX];
+    size_t size = wcrtomb(bytes, (wchar_t)key, &(mbstate_t){0});
+    bool replaces_all = dashboard->is_edit_fresh; /* as if the old text were selected */
+
+    if (size <= sizeof bytes)
+        replace(field, replaces_all ? 0 : field->cursor, field->cursor, bytes, size);
+}
+
+static void edit(struct dashboard *dashboard, int key)
+{
+    const struct control *control = &view_of(dashboard->view)->controls[dashboard->focus];
+    struct field *field = &dashboard->fields[dashboard->editing];
+
+    if (key == PRESS_ESCAPE || key == PRESS_CANCEL)
+        *field = dashboard->unedited;
+    if (key == PRESS_ESCAPE || key == PRESS_CANCEL || key == PRESS_ENTER || key == PRESS_TAB)
+        dashboard->editing = NO_FIELD;
+
+    if (key == PRESS_ENTER)
+        control->act(dashboard);
+    else if (key == PRESS_LEFT || key == PRESS_RIGHT)
+        field->cursor = beside(field, key == PRESS_LEFT ? -1 : 1);
+    else if (key == PRESS_HOME || key == PRESS_END)
+        field->cursor = key == PRESS_HOME ? 0 : strlen(field->text);
+    else if (key == PRESS_BACKSPACE)
+        replace(field, beside(field, -1), field->cursor, "", 0);
+    else if (key == PRESS_DELETE)
+        replace(field, field->cursor, beside(field, 1), "", 0);
+    else if (key == PRESS_ERASE_LINE)
+        replace(field, 0, strlen(field->text), "", 0);
+    else if (key >= ' ' && key < PRESS_BACK_TAB)
+        type(dashboard, field, key);
+    dashboard->is_edit_fresh = false;
+}
+
+/* ---- Moving about */
+
+static void activate(struct dashboard *dashboard, unsigned index)
+{
+    const struct control *control = &view_of(dashboard->view)->controls[index];
+
+    dashboard->focus = index;
+    if (control->field)
+        dashboard_edit(dashboard, control->field);
+    else
+        control->act(dashboard);
+}
+
+/* Through the controls, then the panes that have a title. */
+static void move_focus(struct dashboard *dashboard, int direction)
+{
+    const struct view *view = view_of(dashboard->view);
+    unsigned controls = view_control_count(view), count = controls + view_pane_count(view);
+    unsigned focus = dashboard->focus < count ? dashboard->focus : direction > 0 ? count - 1 : 0;
+
+    for (unsigned tries = 0; tries < count; tries++) {
+        focus = (focus + count + (unsigned)direction) % count;
+        if (focus < controls || (view->panes[focus - controls].title &&
+                                 dashboard->panes[dashboard->view][focus - controls].rows)) {
+            dashboard->focus = focus;
+            return;
+        }
+    }
+}
+
+static void scroll_pane(struct dashboard *dashboard, unsigned index, long lines)
+{
+    struct pane_state *state = &dashboard->panes[dashboard->view][index];
+    long last_top = state->lines.count > state->rows ? (long)(state->lines.count - state->rows) : 0;
+    long top = (long)state->top + lines;
+
+    state->top = (size_t)(top < 0 ? 0 : top > last_top ? last_top : top);
+    state->is_paused =
+        view_of(dashboard->view)->panes[index].flags & PANE_FOLLOWS && (long)state->top < last_top;
+}
+
+static void scroll_by_key(struct dashboard *dashboard, int key)
+{
+    const struct view *view = view_of(dashboard->view);
+    unsigned index = dashboard->focus - view_control_count(view);
+
+    index = index < view_pane_count(view) ? index : view->main_pane;
+    long lines = key == PRESS_UP || key == PRESS_DOWN ? 1
+                 : key == PRESS_HOME || key == PRESS_END
+                     ? INT_MAX
+                     : (long)dashboard->panes[dashboard->view][index].rows;
+    scroll_pane(dashboard, index,
+                key == PRESS_UP || key == PRESS_PAGE_UP || key == PRESS_HOME ? -lines : lines);
+}
+
+/* ---- Keys that work everywhere */
+
+static void quit(struct dashboard *dashboard)
+{
+    dashboard->is_over =
+        !dashboard->command.pid ||
+        dashboard_confirm(dashboard, "A command is running. Press q again to end it and quit.");
+}
+
+static void cancel(struct dashboard *dashboard)
+{
+    if (dashboard->plot.pid) {
+        runner_cancel(&dashboard->plot);
+    } else if (dashboard->command.pid) {
+        runner_cancel(&dashboard->command);
+    } else if (dashboard->view != dashboard->tab) {
+        dashboard_show(dashboard, dashboard->tab);
+    } else if (dashboard->is_waiting) {
+        dashboard->is_waiting = false;
+        dashboard_say(dashboard, STYLE_PLAIN, "No longer waiting for a job.");
+    } else {
+        dashboard_say(dashboard, STYLE_PLAIN, "There is nothing to cancel. Press q to quit.");
+    }
+}
+
+static void focus_command_log(struct dashboard *dashboard)
+{
+    dashboard_show(dashboard, VIEW_COMMANDS);
+    dashboard->focus = view_control_count(&view_commands) + view_commands.main_pane;
+}
+
+static void show_info_help(struct dashboard *dashboard, const char *command)
+{
+    focus_command_log(dashboard);
+    dashboard_run(dashboard, command);
+}
+
+static bool press_letter(struct dashboard *dashboard, int key)
+{
+    switch (key) {
+    case 'q':
+        quit(dashboard);
+        break;
+    case 'r':
+        dashboard_refresh(dashboard);
+        dashboard_say(dashboard, STYLE_PLAIN, "Refreshed.");
+        break;
+    case 'f':
+        focus_command_log(dashboard);
+        break;
+    case 'g':
+        show_info_help(dashboard, "gpumemprof info --help");
+        break;
+    case 't':
+        show_info_help(dashboard, "tfmemprof info --help");
+        break;
+    case 'n':
+        tracker_focus_next(&dashboard->tracker);
+        break;
+    case 'a':
+        dashboard_show(dashboard, VIEW_JOBS);
+        break;
+    case 'o':
+        dashboard_show(dashboard, VIEW_JOBS);
+        dashboard_edit(dashboard, FIELD_PATH);
+        break;
+    case '?':
+        dashboard_show(dashboard, dashboard->view == VIEW_HELP ? dashboard->tab : VIEW_HELP);
+        break;
+    case '1' ... '0' + TAB_COUNT:
+        dashboard_show(dashboard, (enum view_id)(key - '1'));
+        break;
+    default:
+        return false;
+    }
+    return true;
+}
+
+static void press_other(struct dashboard *dashboard, int key)
+{
+    const struct view *view = view_of(dashboard->view);
+
+    if (key == PRESS_TAB || key == PRESS_BACK_TAB)
+        dashboard_show(dashboard,
+                       (dashboard->tab + (key == PRESS_TAB ? 1 : TAB_COUNT - 1)) % TAB_COUNT);
+    else if (key == PRESS_LEFT || key == PRESS_RIGHT)
+        move_focus(dashboard, key == PRESS_LEFT ? -1 : 1);
+    else if (key >= PRESS_UP && key <= PRESS_END)
+        scroll_by_key(dashboard, key);
+    else if (key == PRESS_CANCEL)
+        cancel(dashboard);
+    else if (key == PRESS_ESCAPE)
+        dashboard_show(dashboard, dashboard->tab);
+    for (unsigned index = 0; index < view_control_count(view); index++) {
+        if (key == view->controls[index].key ||
+            ((key == PRESS_ENTER || key == ' ') && index == dashboard->focus)) {
+            activate(dashboard, index);
+            return;
+        }
+    }
+}
+
+void dashboard_press(struct dashboard *dashboard, int key)
+{
+    const struct view *view = view_of(dashboard->view);
+
+    dashboard->inputs++;
+    if (dashboard->editing)
+        edit(dashboard, key);
+    else if (!(view->take_key && view->take_key(dashboard, key)) && !press_letter(dashboard, key))
+        press_other(dashboard, key);
+}
+
+/* ---- The mouse */
+
+static const struct target *target_at(const struct dashboard *dashboard, unsigned row,
+                                      unsigned column)
+{
+    VECTOR_EACH(target, &dashboard->targets)
+        if (row - target->row < target->rows && column - target->column < target->columns)
+            return target;
+    return NULL;
+}
+
+void dashboard_click(struct dashboard *dashboard, unsigned row, unsigned column)
+{
+    const struct target *target = target_at(dashboard, row, column);
+    const struct view *view = view_of(dashboard->view);
+
+    dashboard->inputs++;
+    dashboard->editing = NO_FIELD;
+    if (!target)
+        return;
+    if (target->kind == TARGET_TAB)
+        dashboard_show(dashboard, target->index);
+    else if (target->kind == TARGET_CONTROL)
+        activate(dashboard, target->index);
+    else if (!view->take_click ||
+             !view->take_click(dashboard, dashboard->panes[dashboard->view][target->index].top +
+                                              row - target->row))
+        dashboard->focus = view_control_count(view) + target->index;
+}
+
+void dashboard_wheel(struct dashboard *dashboard, unsigned row, unsigned column, int lines)
+{
+    const struct target *target = target_at(dashboard, row, column);
+
+    if (target && target->kind == TARGET_PANE)
+        scroll_pane(dashboard, target->index, lines);
+}

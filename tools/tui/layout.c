@@ -1,0 +1,328 @@
+/* layout.c: places the tabs, the job's line, a view's controls and panes, and the footer. */
+#include "report/tables.h"
+#include "tui/dashboard.h"
+
+#define LEAST_ROWS 10
+#define LEAST_COLUMNS 36
+#define TALL_ROWS 24 /* for panes alone */
+#define MOST_MESSAGE_ROWS 3
+#define GAP 2
+
+static void add_target(struct dashboard *dashboard, struct target target)
+{
+    *VECTOR_ADD(&dashboard->targets) = target;
+}
+
+/* ---- The top */
+
+static void draw_tabs(struct dashboard *dashboard, struct canvas *canvas)
+{
+    unsigned names_columns = 0, column = 0;
+
+    for (enum view_id tab = 0; tab < TAB_COUNT; tab++)
+        names_columns += text_columns(view_of(tab)->name) + 2;
+    bool has_numbers = names_columns + 2 * TAB_COUNT <= canvas->columns;
+
+    for (enum view_id tab = 0; tab < TAB_COUNT; tab++) {
+        bool has_name = names_columns <= canvas->columns || tab == dashboard->tab;
+        AUTO_FREE char *label = !has_name     ? alloc_printf(" %u ", tab + 1)
+                                : has_numbers ? alloc_printf(" %u %s ", tab + 1, view_of(tab)->name)
+                                              : alloc_printf(" %s ", view_of(tab)->name);
+        unsigned end =
+            canvas_put(canvas, 0, column,
+                       tab == dashboard->view ? STYLE_REVERSE | STYLE_BOLD : STYLE_PLAIN, label);
+
+        add_target(dashboard, (struct target){0, column, 1, end - column, TARGET_TAB, tab});
+        column = end;
+    }
+}
+
+/* What a reader must know comes first, since the end may be cut. */
+static void draw_job(const struct dashboard *dashboard, struct canvas *canvas)
+{
+    const struct tracker *tracker = &dashboard->tracker;
+    unsigned column = 0;
+
+    if (job_is_simulated(&tracker->job))
+        column = canvas_put(canvas, 1, column, STYLE_YELLOW, "[simulated GPU] ");
+    if (!job_is_complete(&tracker->job))
+        column = canvas_put(canvas, 1, column, STYLE_YELLOW | STYLE_BOLD, "[incomplete] ");
+    if (tracker_is_stalled(tracker))
+        column = canvas_put(canvas, 1, column, STYLE_RED, "[collector not answering] ");
+    if (dashboard->is_waiting)
+        column = canvas_put(canvas, 1, column, STYLE_CYAN, "[waiting for a job] ");
+    if (!tracker->focus) {
+        canvas_put(canvas, 1, column, STYLE_DIM, tracker->path ?: "No job is open");
+        return;
+    }
+    const struct member *member = tracker_member(tracker, tracker->focus);
+    uint64_t rank = ledger_rank(member->ledger);
+    AUTO_FREE char *where = alloc_printf(
+        "  %s%s%spid %llu, %s  ", rank == UNKNOWN ? "" : "rank ",
+        rank == UNKNOWN ? "" : text_count(rank).text, rank == UNKNOWN ? "" : ", ",
+        (unsigned long long)tracker->focus->pid, gauge_name(tracker->focus->device).text);
+
+    column = canvas_put(canvas, 1, column,
+                        ledger_ended_badly(member->ledger) ? STYLE_RED | STYLE_BOLD
+                        : tracker->is_tracking             ? STYLE_GREEN
+                                                           : STYLE_PLAIN,
+                        member->own_dump       ? "dump"
+                        : !member->is_running  ? table_ending(member).text
+                        : tracker->is_tracking ? "running"
+                                               : "not tracked");
+    column = canvas_put(canvas, 1, column, STYLE_DIM, where);
+    canvas_put(canvas, 1, column, STYLE_BOLD, ledger_label(member->ledger, "command"));
+}
+
+/* ---- Controls */
+
+static void draw_field(struct dashboard *dashboard, struct canvas *canvas, enum field_id id,
+                       struct target place)
+{
+    const struct field *field = &dashboard->fields[id];
+    bool is_edited = dashboard->editing == id;
+    AUTO_FREE char *before = alloc_printf("%.*s", is_edited ? (int)field->cursor : 0, field->text);
+    AUTO_FREE char *padded = alloc_printf("%s%*s", field->text, (int)place.columns + 1, "");
+    cell_row cells = cells_of(padded, STYLE_UNDERLINE | (is_edited ? STYLE_BOLD : 0));
+    unsigned cursor = text_columns(before);
+    unsigned first = cursor < place.columns ? 0 : cursor + 1 - place.columns;
+
+    first += !cells.items[first].glyph;
+    canvas_put_cells(canvas, place.row, place.column, cells.items + first,
+                     place.columns - !cells.items[first + place.columns].glyph);
+    if (is_edited) {
+        dashboard->cursor_row = (int)place.row;
+        dashboard->cursor_column = (int)(place.column + cursor - first);
+    }
+    VECTOR_FREE(&cells);
+}
+
+static char *label_of(const struct dashboard *dashboard, const struct control *control)
+{
+    return alloc_printf("%s%s", control->label,
+                        !control->is_on             ? ""
+                        : control->is_on(dashboard) ? ": on "
+                                                    : ": off");
+}
+
+static void draw_control(struct dashboard *dashboard, struct canvas *canvas, struct target place)
+{
+    const struct control *control = &view_of(dashboard->view)->controls[place.index];
+    AUTO_FREE char *label = label_of(dashboard, control);
+    unsigned style = dashboard->focus == place.index ? STYLE_REVERSE : STYLE_PLAIN;
+    unsigned column = canvas_put(canvas, place.row, place.column, STYLE_CYAN | STYLE_BOLD,
+                                 (char[]){'[', control->key, ']', ' ', 0});
+
+    if (control->is_on && control->is_on(dashboard))
+        style |= STYLE_GREEN;
+    column = canvas_put(canvas, place.row, column, style, label) + 1;
+    if (control->field && column < place.column + place.columns)
+        draw_field(dashboard, canvas, control->field,
+                   (struct target){place.row, column, 1, place.column + place.columns - column});
+    add_target(dashboard, place);
+}
+
+/* Where they need more than `most_rows`, only the rows from the focused one's on are shown.
+ * Returns the rows taken. */
+static unsigned draw_controls(struct dashboard *dashboard, struct canvas *canvas, unsigned top,
+                              unsigned most_rows)
+{
+    const struct view *view = view_of(dashboard->view);
+    unsigned count = view_control_count(view), row = 0, column = 0, first_row = 0;
+    struct target places[MOST_CONTROLS];
+
+    for (unsigned index = 0; index < count; index++) {
+        const struct control *control = &view->controls[index];
+        AUTO_FREE char *label = label_of(dashboard, control);
+        unsigned columns = !control->field || control->field_columns
+                               ? (unsigned)strlen("[k] ") + text_columns(label) +
+                                     (control->field ? 1 + control->field_columns : 0)
+                               : canvas->columns;
+
+        if (column && column + columns > canvas->columns) {
+            row++;
+            column = 0;
+        }
+        places[index] = (struct target){row, column, 1, columns, TARGET_CONTROL, index};
+        if (index == dashboard->focus && row >= most_rows)
+            first_row = row + 1 - most_rows;
+        column += columns + GAP;
+    }
+    for (struct target *place = places; place < places + count; place++) {
+        if (place->row < first_row || place->row >= first_row + most_rows)
+            continue;
+        place->row += top - first_row;
+        draw_control(dashboard, canvas, *place);
+    }
+    return !count ? 0 : row < most_rows ? row + 1 : most_rows;
+}
+
+/* ---- Panes */
+
+static void write_pane(struct dashboard *dashboard, unsigned index, unsigned rows)
+{
+    const struct pane *pane = &view_of(dashboard->view)->panes[index];
+    struct pane_state *state = &dashboard->panes[dashboard->view][index];
+    AUTO_FREE char *text = NULL;
+    size_t size;
+
+    if (state->is_paused)
+        return;
+    struct page page = page_for_file(must_succeed(open_memstream(&text, &size)));
+    page.colour = true;
+    page.unicode = dashboard->unicode;
+    page.width = dashboard->columns;
+    pane->write(&page, dashboard, rows);
+    fclose(page.out);
+    document_free(&state->lines);
+    state->lines = document_parse(text ?: "", pane->flags & PANE_FOLDS ? dashboard->columns : 0);
+}
+
+static void draw_title(const struct dashboard *dashboard, struct canvas *canvas, unsigned row,
+                       unsigned index)
+{
+    const struct view *view = view_of(dashboard->view);
+    const struct pane_state *state = &dashboard->panes[dashboard->view][index];
+    AUTO_FREE char *title = alloc_printf(" %s ", view->panes[index].title);
+    AUTO_FREE char *place =
+        alloc_printf(" %s%zu-%zu of %zu ", state->is_paused ? "paused; End resumes  " : "",
+                     state->top + 1, state->top + state->rows, state->lines.count);
+
+    for (unsigned column = 0; column < canvas->columns; column++)
+        canvas_put(canvas, row, column, STYLE_DIM, dashboard->unicode ? "─" : "-");
+    unsigned end = canvas_put(
+        canvas, row, 1,
+        STYLE_BOLD | (dashboard->focus == view_control_count(view) + index ? STYLE_REVERSE : 0),
+        title);
+    if (state->lines.count > state->rows && state->rows && end + strlen(place) < canvas->columns)
+        canvas_put(canvas, row, canvas->columns - 1 - (unsigned)strlen(place),
+                   state->is_paused ? STYLE_YELLOW : STYLE_DIM, place);
+}
+
+static void draw_pane(struct dashboard *dashboard, struct canvas *canvas, unsigned index,
+                      unsigned top, unsigned rows)
+{
+    const struct pane *pane = &view_of(dashboard->view)->panes[index];
+    struct pane_state *state = &dashboard->panes[dashboard->view][index];
+    unsigned first_row = top + (pane->title != NULL);
+
+    state->rows = rows - (pane->title != NULL);
+    if (pane->weight)
+        write_pane(dashboard, index, state->rows);
+    size_t last_top = state->lines.count > state->rows ? state->lines.count - state->rows : 0;
+    if (state->top > last_top || (pane->flags & PANE_FOLLOWS && !state->is_paused))
+        state->top = last_top;
+    if (pane->title)
+        draw_title(dashboard, canvas, top, index);
+    for (unsigned row = 0; row < state->rows && state->top + row < state->lines.count; row++) {
+        const cell_row *line = &state->lines.items[state->top + row];
+        canvas_put_cells(canvas, first_row + row, 0, line->items, line->count);
+    }
+    add_target(dashboard,
+               (struct target){first_row, 0, state->rows, canvas->columns, TARGET_PANE, index});
+}
+
+/* Panes of a fixed size come first, but leave the main one a title and two lines. */
+static void share_rows(struct dashboard *dashboard, unsigned total, unsigned rows[MOST_PANES])
+{
+    const struct view *view = view_of(dashboard->view);
+    unsigned count = view_pane_count(view), weights = 0;
+    unsigned kept = total < 6 ? total / 2 : 3, left = total - kept;
+    bool is_tall = total >= TALL_ROWS;
+
+    for (unsigned index = 0; index < count; index++) {
+        const struct pane *pane = &view->panes[index];
+        weights += is_tall || !(pane->flags & PANE_OPTIONAL) ? pane->weight : 0;
+        if (pane->weight)
+            continue;
+        write_pane(dashboard, index, left);
+        size_t lines = dashboard->panes[dashboard->view][index].lines.count;
+        lines += lines && pane->title;
+        left -= rows[index] = lines < left ? (unsigned)lines : left;
+    }
+    unsigned shared = left += kept;
+    for (unsigned index = 0; index < count && weights; index++) {
+        const struct pane *pane = &view->panes[index];
+        unsigned share = shared * pane->weight / weights;
+        if (share >= 2 && (is_tall || !(pane->flags & PANE_OPTIONAL)))
+            left -= rows[index] = share;
+    }
+    rows[view->main_pane] += left;
+}
+
+static void draw_panes(struct dashboard *dashboard, struct canvas *canvas, unsigned top,
+                       unsigned total)
+{
+    unsigned rows[MOST_PANES] = {0};
+
+    share_rows(dashboard, total, rows);
+    for (unsigned index = 0; index < view_pane_count(view_of(dashboard->view));
+         top += rows[index++]) {
+        dashboard->panes[dashboard->view][index].rows = 0;
+        if (rows[index])
+            draw_pane(dashboard, canvas, index, top, rows[index]);
+    }
+}
+
+/* ---- The bottom */
+
+static void draw_keys(const struct dashboard *dashboard, struct canvas *canvas)
+{
+    static const char *const usual[] = {
+        "q Quit", "? Help",        "Tab Next tab", "a Attach",    "n Process", "r Refresh",
+        "f Log",  "Ctrl+C Cancel", "g gpumemprof", "t tfmemprof", NULL};
+    static const char *const editing[] = {"Enter Done", "Esc Undo", "Ctrl+U Erase", NULL};
+    static const char *const choosing[] = {"Esc Back", "Enter Open", "Up/Down Choose", "q Quit",
+                                           NULL};
+    unsigned row = canvas->rows - 1, column = 0;
+
+    for (const char *const *hint = dashboard->editing             ? editing
+                                   : dashboard->view == VIEW_JOBS ? choosing
+                                                                  : usual;
+         *hint && column + strlen(*hint) <= canvas->columns; hint++) {
+        const char *space = strchr(*hint, ' ');
+        AUTO_FREE char *key = alloc_printf("%.*s", (int)(space - *hint), *hint);
+
+        column = canvas_put(canvas, row, column, STYLE_CYAN | STYLE_BOLD, key);
+        column = canvas_put(canvas, row, column, STYLE_DIM, space) + GAP;
+    }
+}
+
+/* Returns the first row that it took. */
+static unsigned draw_message(const struct dashboard *dashboard, struct canvas *canvas)
+{
+    cell_row cells = cells_of(dashboard->message ?: "", dashboard->message_style);
+    document lines = {0};
+
+    document_add_folded(&lines, &cells, canvas->columns);
+    unsigned most = canvas->rows < 2 * LEAST_ROWS ? 1 : MOST_MESSAGE_ROWS;
+    unsigned rows = lines.count < most ? (unsigned)lines.count : most;
+    unsigned top = canvas->rows - 1 - rows;
+
+    for (unsigned row = 0; row < rows; row++)
+        canvas_put_cells(canvas, top + row, 0, lines.items[row].items, lines.items[row].count);
+    document_free(&lines);
+    return top;
+}
+
+void dashboard_draw(struct dashboard *dashboard, struct canvas *canvas)
+{
+    dashboard->targets.count = 0;
+    dashboard->cursor_row = dashboard->cursor_column = -1;
+    if (canvas->rows < LEAST_ROWS || canvas->columns < LEAST_COLUMNS) {
+        AUTO_FREE char *need = alloc_printf("Need %ux%u", LEAST_COLUMNS, LEAST_ROWS);
+
+        canvas_put(canvas, 0, 0, STYLE_YELLOW, "Too small");
+        canvas_put(canvas, 1, 0, STYLE_PLAIN, need);
+        canvas_put(canvas, 2, 0, STYLE_PLAIN, "q quits");
+        return;
+    }
+    dashboard->columns = canvas->columns;
+    draw_tabs(dashboard, canvas);
+    draw_job(dashboard, canvas);
+    draw_keys(dashboard, canvas);
+
+    unsigned top = 2, bottom = draw_message(dashboard, canvas);
+    top += draw_controls(dashboard, canvas, top, (bottom - top) / 3);
+    draw_panes(dashboard, canvas, top, bottom - top);
+}

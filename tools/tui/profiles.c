@@ -1,0 +1,153 @@
+#include "tui/profiles.h"
+
+#include <pwd.h>
+
+#include "internal/run.h"
+#include "tui/saving.h"
+
+#define PREFIX "profile_"
+#define MOST_BYTES ((size_t)4 << 20)
+#define MOST_LOADED 200
+
+static const struct {
+    const char *owner, *folder;
+} frameworks[] = {[PYTORCH] = {"pytorch", ".gpumemprof"},
+                  [TENSORFLOW] = {"tensorflow", ".tfmemprof"}};
+
+const struct owner *framework_owner(enum framework framework, const struct ledger *ledger,
+                                    const struct device *device)
+{
+    VECTOR_EACH(owner, &device->now.owners)
+        if (strcmp(ledger_text(ledger, owner->name), frameworks[framework].owner) == 0)
+            return owner;
+    return NULL;
+}
+
+enum framework framework_of(const struct ledger *ledger)
+{
+    VECTOR_EACH(device, &ledger->devices)
+        if (framework_owner(TENSORFLOW, ledger, device))
+            return TENSORFLOW;
+    return PYTORCH;
+}
+
+char *profiles_folder(enum framework framework)
+{
+    const char *home = getenv("HOME");
+    const struct passwd *user = home && *home ? NULL : getpwuid(getuid());
+
+    return alloc_printf("%s/%s/profiles",
+                        home && *home ? home
+                        : user        ? user->pw_dir
+                                      : ".",
+                        frameworks[framework].folder);
+}
+
+struct subject {
+    const struct tracker *tracker;
+    const struct track *track;
+};
+
+static void write_profile(FILE *out, const void *context)
+{
+    const struct subject *subject = context;
+    const struct ledger *ledger = tracker_member(subject->tracker, subject->track)->ledger;
+    const struct device *device = ledger_find_device(ledger, subject->track->device);
+    cJSON *root = json_object(NULL, NULL);
+
+    json_seconds(root, "timestamp", ledger->process.start_wall_ns);
+    saving_add_summary(root, subject->tracker, subject->track);
+    json_number(root, "snapshots", device->facts.allocations + device->facts.frees);
+    cJSON *regions = json_array(root, "regions");
+    VECTOR_EACH(total, &ledger->regions.totals) {
+        if (total->device != device->facts.id)
+            continue;
+        cJSON *region = json_object(regions, NULL);
+        json_text(region, "name", ledger_text(ledger, total->name));
+        json_number(region, "calls", total->count);
+        json_seconds(region, "duration", total->duration_ns);
+        json_number(region, "peak_memory", total->peak_bytes);
+        json_signed(region, "memory_change", (int64_t)total->net_bytes);
+    }
+    json_print(out, root);
+}
+
+static char *save(const struct subject *subject, const struct ledger *ledger)
+{
+    AUTO_FREE char *folder = profiles_folder(framework_of(ledger));
+    char stamp[24];
+
+    run_format_time((time_t)(ledger->process.start_wall_ns / SECOND_NS), stamp);
+    AUTO_FREE char *name =
+        alloc_printf(PREFIX "%s_%llu.json", stamp, (unsigned long long)ledger->process.pid);
+    int status = run_make_folders(folder) ?: file_replace(folder, name, write_profile, subject);
+
+    return status
+               ? alloc_printf("Cannot save the profile in %s: %s. Check HOME and its free space.",
+                              folder, strerror(-status))
+               : NULL;
+}
+
+char *profiles_save(const struct tracker *tracker)
+{
+    char *error = NULL;
+
+    VECTOR_EACH(track, &tracker->tracks) {
+        const struct member *member = tracker_member(tracker, *track);
+        const struct device *device = gauge_main_device(member);
+
+        if (!error && device && device->facts.id == (*track)->device && !member->is_earlier)
+            error = save(&(struct subject){tracker, *track}, member->ledger);
+    }
+    return error;
+}
+
+/* Oldest first. */
+static name_list list_files(enum framework framework)
+{
+    AUTO_FREE char *folder = profiles_folder(framework);
+    name_list paths = {0};
+
+    folder_list(folder, &paths);
+    for (size_t at = paths.count; at-- > 0;) {
+        if (!text_starts_with(text_basename(paths.items[at]), PREFIX) ||
+            !text_ends_with(paths.items[at], ".json")) {
+            free(paths.items[at]);
+            VECTOR_REMOVE(&paths, at);
+        }
+    }
+    return paths;
+}
+
+cJSON *profiles_load(enum framework framework)
+{
+    name_list paths = list_files(framework);
+    cJSON *profiles = json_array(NULL, NULL);
+    byte_vector text = {0};
+
+    for (size_t at = paths.count; at-- > 0 && paths.count - at <= MOST_LOADED;) {
+        file_read(paths.items[at], MOST_BYTES, &text);
+        cJSON *profile = cJSON_Parse(text.items);
+        if (json_get_number(profile, "timestamp") >= UINT32_MAX) {
+            cJSON_Delete(profile);
+            profile = json_object(NULL, NULL);
+            json_text(profile, "unreadable", text_basename(paths.items[at]));
+        }
+        json_add(profiles, NULL, profile);
+    }
+    VECTOR_FREE(&text);
+    name_list_free(&paths);
+    return profiles;
+}
+
+int profiles_clear(enum framework framework)
+{
+    name_list paths = list_files(framework);
+    int result = (int)paths.count;
+
+    VECTOR_EACH(path, &paths)
+        if (unlink(*path) != 0)
+            result = -errno;
+    name_list_free(&paths);
+    return result;
+}

@@ -1,0 +1,102 @@
+#include "tui/saving.h"
+
+#include "export/events.h"
+#include "export/output.h"
+#include "internal/run.h"
+
+char *saving_new_path(const char *folder, const char *stem, const char *extension)
+{
+    AUTO_FREE char *copy = alloc_printf("%s", folder);
+    struct short_text stamp = wall_text(clock_read_ns(CLOCK_REALTIME), "%Y%m%d_%H%M%S");
+    int status = run_make_folders(copy);
+
+    if (status != 0 || access(folder, W_OK | X_OK) != 0) {
+        errno = status ? -status : errno;
+        return NULL;
+    }
+    char *path = alloc_printf("%s/%s_%s%s", folder, stem, stamp.text, extension);
+    for (unsigned number = 2; access(path, F_OK) == 0; number++) {
+        free(path);
+        path = alloc_printf("%s/%s_%s_%u%s", folder, stem, stamp.text, number, extension);
+    }
+    return path;
+}
+
+void saving_add_summary(cJSON *out, const struct tracker *tracker, const struct track *track)
+{
+    const struct member *member = tracker_member(tracker, track);
+    const struct ledger *ledger = member->ledger;
+    struct gauge gauge = tracker_gauge(tracker, track);
+
+    json_number(out, "peak_memory", gauge.peak_bytes);
+    json_number(out, "average_memory", track_average_bytes(track, ledger));
+    json_seconds(out, "duration", ledger_elapsed_ns(ledger, ledger->process.now_ns));
+    json_number(out, "peak_reserved", gauge.peak_reserved_bytes);
+    json_text(out, "command", ledger_label(ledger, "command"));
+    json_number(out, "pid", track->pid);
+    json_text(out, "device", gauge_name(track->device).text);
+    json_text(out, "device_name",
+              gauge.device ? ledger_text(ledger, gauge.device->facts.name) : "");
+    json_text(out, "run_folder", tracker->path);
+    json_bool(out, "simulated", job_is_simulated(&tracker->job));
+    json_bool(out, "complete", member_is_complete(member));
+}
+
+static void write_rows(FILE *out, const struct tracker *tracker, enum event_layout layout)
+{
+    const struct member *member = tracker_member(tracker, tracker->focus);
+    const struct ledger *ledger = member->ledger;
+    struct event_writer writer = events_begin(out, layout);
+    struct event_row row = event_row_of(NULL, member, NULL);
+    event_list events = tracker_events(tracker);
+
+    row.step = row.used_bytes = UNKNOWN;
+    VECTOR_EACH(each, &events) {
+        const struct event *event = *each;
+        AUTO_FREE char *context = event_context(event, ledger);
+
+        row.wall_ns = event->wall_ns;
+        row.type = event_type_name(event->type);
+        row.context = context;
+        row.device = event->device;
+        row.allocated_bytes = event->allocated_bytes;
+        row.reserved_bytes = event->reserved_bytes;
+        row.change_bytes = event->change_bytes;
+        row.total_bytes =
+            gauge_read(ledger, ledger_find_device(ledger, event->device)).capacity_bytes;
+        row.function = ledger_text(ledger, catalog_site(&ledger->catalog, event->stack)->function);
+        row.op = ledger_text(ledger, catalog_stack(&ledger->catalog, event->stack)->op);
+        events_write(&writer, &row);
+    }
+    events_end(&writer);
+    VECTOR_FREE(&events);
+}
+
+/* The summary's object, with the rows as its last member. */
+static void write_json(FILE *out, const struct tracker *tracker)
+{
+    const struct event_ring *changes = &tracker->focus->changes;
+    cJSON *summary = json_object(NULL, NULL);
+
+    saving_add_summary(summary, tracker, tracker->focus);
+    json_number(summary, "events_left_out", changes->total - changes->events.count);
+    AUTO_FREE char *text = must_succeed(cJSON_PrintUnformatted(summary));
+    fprintf(out, "%.*s,\"events\":", (int)(strlen(text) - strlen("}")), text);
+    write_rows(out, tracker, EVENTS_JSON);
+    fputs("}\n", out);
+    cJSON_Delete(summary);
+}
+
+char *saving_write_events(const struct tracker *tracker, const char *path, bool as_json)
+{
+    struct output output;
+    char *error = output_open(&output, path, false);
+
+    if (error)
+        return error;
+    if (as_json)
+        write_json(output.file, tracker);
+    else
+        write_rows(output.file, tracker, EVENTS_CSV);
+    return output_commit(&output);
+}

@@ -1,0 +1,363 @@
+#include "tui/self_test.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <ftw.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <unistd.h>
+
+#include "analysis/load.h"
+#include "analysis/verdict.h"
+#include "cli/commands.h"
+#include "export/export.h"
+#include "tui/gauge.h"
+#include "tui/profiles.h"
+#include "tui/runner.h"
+#include "util/log.h"
+
+#define KEPT_BYTES ((size_t)8 << 20)
+#define FREED_BYTES ((size_t)24 << 20)
+#define TOO_MANY_BYTES ((size_t)1 << 40)
+#define EXIT_ABSENT 77
+#define PATIENCE_NS (180 * SECOND_NS)
+#define SIMULATED "--simulate 256M"
+
+/* ---- The job */
+
+struct allocator {
+    int (*take)(void **block, size_t size_bytes);
+    int (*give_back)(void *block);
+};
+
+static bool open_cuda(struct allocator *allocator)
+{
+    void *driver = dlopen("libcuda.so.1", RTLD_NOW), *context;
+    int (*initialise)(unsigned) = driver ? dlsym(driver, "cuInit") : NULL;
+    int (*create)(void **, unsigned, int) = driver ? dlsym(driver, "cuCtxCreate_v2") : NULL;
+
+    if (!initialise || !create || initialise(0) != 0 || create(&context, 0, 0) != 0)
+        return false;
+    *allocator = (struct allocator){dlsym(driver, "cuMemAlloc_v2"), dlsym(driver, "cuMemFree_v2")};
+    return true;
+}
+
+static bool open_hip(struct allocator *allocator)
+{
+    void *runtime = access("/dev/kfd", F_OK) == 0 ? dlopen("libamdhip64.so", RTLD_NOW) : NULL;
+
+    if (runtime)
+        *allocator = (struct allocator){dlsym(runtime, "hipMalloc"), dlsym(runtime, "hipFree")};
+    return runtime;
+}
+
+int self_test_probe(const char *kind)
+{
+    struct allocator allocator = {0};
+    void *kept, *freed;
+
+    if (!(strcmp(kind, "hip") ? open_cuda : open_hip)(&allocator) || !allocator.take ||
+        !allocator.give_back)
+        return EXIT_ABSENT;
+    int error = allocator.take(&kept, KEPT_BYTES)
+                    ?: allocator.take(&freed, strcmp(kind, "oom") ? FREED_BYTES : TOO_MANY_BYTES)
+                           ?: allocator.give_back(freed);
+    if (error)
+        printf("the driver gave error %d\n", error);
+    return error ? EXIT_ERROR : EXIT_FINE;
+}
+
+/* ---- Running checks */
+
+enum outcome {
+    PASS,
+    SKIP,
+    FAIL,
+    OUTCOMES
+};
+
+struct bench {
+    char *folder, *quoted_folder, *python;
+    struct runner runner;
+    struct job job; /* that was recorded last */
+    char *detail;
+};
+
+static volatile sig_atomic_t ending_signal;
+
+static void on_signal(int number)
+{
+    ending_signal = number;
+}
+
+__attribute__((format(printf, 3, 4))) static enum outcome
+conclude(struct bench *bench, enum outcome outcome, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    int length = vasprintf(&bench->detail, format, arguments);
+    va_end(arguments);
+    must_succeed(length < 0 ? NULL : bench->detail);
+    return outcome;
+}
+
+static enum outcome blame_command(struct bench *bench)
+{
+    const struct runner *runner = &bench->runner;
+
+    return conclude(bench, FAIL, "%s",
+                    runner->cancelled_ns  ? "it did not finish in 3 minutes"
+                    : runner->lines.count ? runner->lines.items[runner->lines.count - 1].text
+                                          : "the command failed without a word");
+}
+
+/* Takes the command, and returns its exit status. */
+static int run(struct bench *bench, char *command)
+{
+    AUTO_FREE char *line = command;
+    struct runner *runner = &bench->runner;
+
+    runner_clear(runner);
+    if (!runner_start(runner, line, 200))
+        return EXIT_ERROR;
+    while (runner_poll(runner) != RUNNER_FINISHED) {
+        if (!runner->cancelled_ns &&
+            (ending_signal || clock_now_ns() - runner->began_ns > PATIENCE_NS))
+            runner_cancel(runner);
+        clock_sleep_ns(10 * MILLISECOND_NS);
+    }
+    return runner->status;
+}
+
+/* Runs a job into the folder `name`, and loads that. Returns its main process, or NULL. */
+static const struct member *record(struct bench *bench, const char *name, const char *options,
+                                   const char *command)
+{
+    AUTO_FREE char *folder = alloc_printf("%s/%s", bench->folder, name);
+
+    job_free(&bench->job);
+    run(bench, alloc_printf("gpumemprof-run -q -o %s/%s %s -- %s", bench->quoted_folder, name,
+                            options, command));
+    free(job_load(&bench->job, folder, READ_FROM_LAST_CHECKPOINT));
+    return job_focus(&bench->job);
+}
+
+static bool has_file(const struct bench *bench, const char *name)
+{
+    AUTO_FREE char *path = alloc_printf("%s/%s", bench->folder, name);
+    struct stat status;
+
+    return stat(path, &status) == 0 && status.st_size > 0;
+}
+
+static bool has_module(struct bench *bench, const char *name)
+{
+    return run(bench,
+               alloc_printf("%s -c 'import importlib.util as u; exit(not u.find_spec(\"%s\"))'",
+                            bench->python, name)) == 0;
+}
+
+/* ---- The checks */
+
+static enum outcome check_card(struct bench *bench, const char *name, const char *options,
+                               const char *kind)
+{
+    AUTO_FREE char *command = alloc_printf("gpu-profiler --" PROBE_FLAG " %s", kind);
+    const struct member *member = record(bench, name, options, command);
+
+    if (bench->runner.status == EXIT_ABSENT && !*options)
+        return conclude(bench, SKIP, "no driver, or no card");
+    if (bench->runner.status != 0 || !member)
+        return blame_command(bench);
+    const struct device *device = gauge_main_device(member);
+    uint64_t peak_bytes = device ? device->allocated.total.peak_bytes : 0;
+    uint64_t live_bytes = device ? device->allocated.total.bytes : 0;
+
+    if (peak_bytes != KEPT_BYTES + FREED_BYTES || live_bytes != KEPT_BYTES)
+        return conclude(bench, FAIL, "saw a peak of %s with %s left, not %s with %s",
+                        text_size(peak_bytes).text, text_size(live_bytes).text,
+                        text_size(KEPT_BYTES + FREED_BYTES).text, text_size(KEPT_BYTES).text);
+    return conclude(bench, PASS, "exact: a peak of %s, with %s left", text_size(peak_bytes).text,
+                    text_size(live_bytes).text);
+}
+
+static enum outcome check_nvidia(struct bench *bench)
+{
+    return check_card(bench, "nvidia", "", "cuda");
+}
+
+static enum outcome check_amd(struct bench *bench)
+{
+    return check_card(bench, "amd", "", "hip");
+}
+
+static enum outcome check_simulator(struct bench *bench)
+{
+    return check_card(bench, "simulated", SIMULATED, "cuda");
+}
+
+static enum outcome check_host(struct bench *bench)
+{
+    const struct member *member = record(bench, "host", "", "sleep 0.3");
+
+    if (bench->runner.status != 0 || !member)
+        return blame_command(bench);
+    uint64_t rss_bytes = member->ledger->process.rss_bytes;
+    return conclude(bench, rss_bytes == UNKNOWN ? FAIL : PASS, "sampled RSS: %s",
+                    text_size(rss_bytes).text);
+}
+
+static enum outcome check_dump(struct bench *bench)
+{
+    const struct member *member =
+        record(bench, "oom", SIMULATED, "gpu-profiler --" PROBE_FLAG " oom");
+    const struct oom *oom = member ? member_main_oom(member) : NULL;
+    AUTO_FREE char *dump = oom ? member_dump_path(member, oom->facts.dump) : NULL;
+
+    if (!dump)
+        return conclude(bench, FAIL, "a failed allocation left no dump");
+    job_free(&bench->job);
+    AUTO_FREE char *error = job_load(&bench->job, dump, READ_FROM_LAST_CHECKPOINT);
+    member = job_focus(&bench->job);
+    if (error || !(oom = member_main_oom(member)))
+        return conclude(bench, FAIL, "%s", error ?: "the dump holds no failure");
+    enum cause cause = verdict_of(&bench->job, member, oom).blamed.cause;
+    return conclude(bench, cause == CAUSE_OVERSIZED_REQUEST ? PASS : FAIL,
+                    "asking for %s (simulated) gave %s", text_size(oom->facts.requested_bytes).text,
+                    cause_name(cause));
+}
+
+static bool exports(struct bench *bench, const struct export_format *format)
+{
+    AUTO_FREE char *name = alloc_printf("%s%s", format->name, format->extensions[0]);
+
+    return run(bench, alloc_printf("gpumemprof export --format %s -o %s/%s %s/oom", format->name,
+                                   bench->quoted_folder, name, bench->quoted_folder)) == 0 &&
+           has_file(bench, name);
+}
+
+static enum outcome check_exports(struct bench *bench)
+{
+    unsigned count = 0;
+
+    for (const struct export_format *format = export_formats; format->name; format++) {
+        if (strcmp(format->name, "png") == 0)
+            continue;
+        if (!exports(bench, format))
+            return blame_command(bench);
+        count++;
+    }
+    return conclude(bench, PASS, "wrote %u formats", count);
+}
+
+static enum outcome check_png(struct bench *bench)
+{
+    if (!has_module(bench, "matplotlib"))
+        return conclude(bench, SKIP, "no matplotlib in %s", bench->python);
+    return exports(bench, &(struct export_format){"png", {".png"}})
+               ? conclude(bench, PASS, "drew one")
+               : blame_command(bench);
+}
+
+static enum outcome check_diagnose(struct bench *bench)
+{
+    int status = run(bench, alloc_printf("gpumemprof diagnose --output %s/bundle %s/oom",
+                                         bench->quoted_folder, bench->quoted_folder));
+
+    if (status != EXIT_FINDINGS || !has_file(bench, "bundle/diagnostic_summary.json"))
+        return blame_command(bench);
+    return conclude(bench, PASS, "flagged the job that ran out");
+}
+
+static enum outcome check_framework(struct bench *bench, enum framework framework,
+                                    const char *module, const char *sample)
+{
+    if (!has_module(bench, module))
+        return conclude(bench, SKIP, "no %s in %s", module, bench->python);
+    AUTO_FREE char *command = alloc_printf("%s -m gpumemprof.samples %s", bench->python, sample);
+    const struct member *member = record(bench, sample, "", command);
+    const struct device *device = member ? gauge_main_device(member) : NULL;
+
+    if (bench->runner.status != 0)
+        return blame_command(bench);
+    if (!device || !framework_owner(framework, member->ledger, device))
+        return conclude(bench, FAIL, "the sample ran, but none of its tensors was seen");
+    return conclude(bench, member_is_complete(member) ? PASS : FAIL, "%s allocations on %s%s",
+                    text_count(device->facts.allocations).text, text_device(device->facts.id).text,
+                    member_is_complete(member) ? "" : ", but the recording is incomplete");
+}
+
+static enum outcome check_pytorch(struct bench *bench)
+{
+    return check_framework(bench, PYTORCH, "torch", "pytorch");
+}
+
+static enum outcome check_tensorflow(struct bench *bench)
+{
+    return check_framework(bench, TENSORFLOW, "tensorflow", "tensorflow");
+}
+
+/* Those after the dump's use its recording. */
+static const struct {
+    const char *name;
+    enum outcome (*run)(struct bench *bench);
+} checks[] = {
+    {"NVIDIA GPU", check_nvidia},     {"AMD GPU", check_amd},    {"Simulated GPU", check_simulator},
+    {"Host memory", check_host},      {"OOM dumps", check_dump}, {"Exports", check_exports},
+    {"Diagnose", check_diagnose},     {"PNG plots", check_png},  {"PyTorch", check_pytorch},
+    {"TensorFlow", check_tensorflow},
+};
+
+static void run_checks(struct bench *bench, unsigned counts[OUTCOMES])
+{
+    static const char *const names[] = {"PASS", "SKIP", "FAIL"};
+    static const enum ink inks[] = {INK_CYAN, INK_DIM, INK_RED};
+    struct page page = page_for_stream(stdout);
+
+    for (size_t at = 0; at < COUNT_OF(checks); at++) {
+        enum outcome outcome = checks[at].run(bench);
+        AUTO_FREE char *detail = bench->detail;
+
+        if (ending_signal)
+            return;
+        counts[outcome]++;
+        page_put(&page, inks[outcome], "%s", names[outcome]);
+        page_put(&page, INK_PLAIN, "  %-15s", checks[at].name);
+        page_wrap(&page, INK_PLAIN, page.column, detail);
+        fflush(stdout);
+    }
+    printf("%u passed, %u failed, %u skipped.\n", counts[PASS], counts[FAIL], counts[SKIP]);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+    (void)status;
+    (void)kind;
+    (void)place;
+    return remove(path);
+}
+
+int self_test_run(void)
+{
+    const char *chosen = getenv("TMPDIR"), *parent = chosen && *chosen ? chosen : "/tmp";
+    AUTO_FREE char *folder = alloc_printf("%s/gpumemprof-XXXXXX", parent);
+    unsigned counts[OUTCOMES] = {0};
+
+    if (!mkdtemp(folder)) {
+        log_error("cannot make a folder in %s: %s. Name another in TMPDIR.", parent,
+                  strerror(errno));
+        return EXIT_ERROR;
+    }
+    AUTO_FREE char *quoted = page_shell_path(folder, false), *python = runner_python();
+    struct bench bench = {folder, quoted, python};
+
+    unsetenv("GPUMEMPROF_SIMULATE"); /* or the simulator would pass for a card */
+    signal(SIGINT, on_signal);
+    signal(SIGTERM, on_signal);
+    run_checks(&bench, counts);
+    runner_free(&bench.runner);
+    job_free(&bench.job);
+    nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    return ending_signal ? 128 + ending_signal : counts[FAIL] ? EXIT_FINDINGS : EXIT_FINE;
+}

@@ -1,0 +1,80 @@
+/* tracker.h: follows one job, and keeps what its ledgers don't: recent events and alerts.
+ * Thresholds are checked at every event, so no spike is missed between two screens. */
+#pragma once
+
+#include "tui/events.h"
+#include "tui/gauge.h"
+#include "tui/question.h"
+
+enum level {
+    LEVEL_WARNING,
+    LEVEL_CRITICAL,
+    LEVELS
+};
+
+/* One process on one device, or on HOST. */
+struct track {
+    uint64_t pid, start_ns, device;
+    struct event_ring changes;
+    bool is_over[LEVELS];
+    uint64_t first_ns, last_ns, last_bytes; /* of its changes */
+    double byte_ns;                         /* allocated bytes, summed over that time */
+    uint64_t counted, counted_ns;           /* allocations when the rate was last worked out */
+    double allocations_per_second;
+
+    /* What has been logged of the process; on its HOST track. */
+    uint64_t last_oom_ns, alerts_seen, last_cleanup;
+    bool has_ended;
+};
+
+/* A zeroed one with thresholds is ready. Only tracker_replace() may move it. */
+struct tracker {
+    char *path; /* NULL until a job is open */
+    struct job job;
+    VECTOR_OF(struct track *) tracks;
+    struct track *focus, *latest;
+    bool is_focus_chosen;
+    struct event_ring notes; /* every event but allocations and frees */
+    uint64_t serial, cleared_serial, alert_count;
+    double thresholds[LEVELS]; /* percentages */
+    bool is_live, is_tracking; /* its collector is there; and we follow it */
+    uint64_t tracked_ns, refreshed_ns;
+    struct question status;
+};
+
+/* Initialises it. Returns NULL, or an error that the caller frees; then it is empty. */
+char *tracker_open(struct tracker *tracker, const char *path, const double thresholds[LEVELS]);
+
+/* Closes `tracker`, and moves `other` there. */
+void tracker_replace(struct tracker *tracker, const struct tracker *other);
+void tracker_close(struct tracker *tracker);
+
+/* False if the job is over. */
+bool tracker_start(struct tracker *tracker);
+void tracker_stop(struct tracker *tracker);
+
+/* Call often; it does not wait for the collector. Returns whether anything may have changed. */
+bool tracker_poll(struct tracker *tracker);
+
+/* Catches up once, whether or not it is tracking. */
+void tracker_refresh(struct tracker *tracker);
+bool tracker_is_stalled(const struct tracker *tracker);
+
+void tracker_set_thresholds(struct tracker *tracker, const double thresholds[LEVELS]);
+
+/* The next process or device; or the main device of the process with this pid. */
+void tracker_focus_next(struct tracker *tracker);
+void tracker_focus_pid(struct tracker *tracker, uint64_t pid);
+
+const struct member *tracker_member(const struct tracker *tracker, const struct track *track);
+struct gauge tracker_gauge(const struct tracker *tracker, const struct track *track);
+
+/* The focus's changes and its process's notes, oldest first. The caller frees the list. */
+typedef VECTOR_OF(const struct event *) event_list;
+event_list tracker_events(const struct tracker *tracker);
+
+/* The same for the alerts of every process. */
+event_list tracker_alerts(const struct tracker *tracker);
+
+/* Allocated bytes, weighted by time; or UNKNOWN. */
+uint64_t track_average_bytes(const struct track *track, const struct ledger *ledger);

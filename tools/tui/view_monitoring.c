@@ -1,0 +1,267 @@
+/* view_monitoring.c: the Monitoring tab. */
+#include <errno.h>
+
+#include "tui/dashboard.h"
+#include "tui/saving.h"
+
+#define MOST_LOGGED 500
+#define EXPORTS_FOLDER "exports"
+
+/* ---- Panes */
+
+static void write_statistics(struct page *page, const struct dashboard *dashboard, unsigned rows)
+{
+    const struct tracker *tracker = &dashboard->tracker;
+    const struct track *track = tracker->focus;
+    const struct short_text none = {"-"};
+    struct gauge gauge = track ? tracker_gauge(tracker, track) : (struct gauge){0};
+    double percent = gauge_percent(&gauge);
+    bool is_host = track && !gauge.device;
+    uint64_t cleanups = 0;
+
+    (void)rows;
+    VECTOR_EACH(member, &tracker->job.members)
+        cleanups += member->ledger->process.cleanups;
+    struct figure figures[] = {
+        {"Status",
+         tracker->is_tracking || dashboard->is_waiting ? (struct short_text){"Active"}
+                                                       : (struct short_text){"Idle"},
+         tracker->is_tracking || dashboard->is_waiting ? INK_CYAN : INK_BOLD},
+        {"Device", track ? gauge_name(track->device) : none},
+        {"Duration",
+         track ? text_duration(tracker->tracked_ns
+                                   ?: ledger_elapsed_ns(gauge.ledger, gauge.ledger->process.now_ns))
+               : none},
+        {"Cleanups", text_count(cleanups)},
+        {is_host ? "Current PSS" : "Current Allocated",
+         track ? text_size(gauge.allocated_bytes) : none},
+        {is_host ? "Current RSS" : "Current Reserved",
+         track ? text_size(gauge.reserved_bytes) : none},
+        {"Peak Memory", track ? text_size(gauge.peak_bytes) : none},
+        {"Utilization", track ? gauge_percent_text(&gauge) : none,
+         percent >= tracker->thresholds[LEVEL_CRITICAL]  ? INK_RED
+         : percent >= tracker->thresholds[LEVEL_WARNING] ? INK_YELLOW
+                                                         : INK_BOLD},
+        {"Allocations/s",
+         gauge.device ? text_count((uint64_t)(track->allocations_per_second + 0.5)) : none},
+        {"Alert Count", text_count(tracker->alert_count)},
+        {"Total Events", text_count(tracker->notes.total + (track ? track->changes.total : 0))},
+    };
+    view_put_figures(page, figures, COUNT_OF(figures));
+    if (track)
+        gauge_put_findings(page, &tracker->job, tracker_member(tracker, track), gauge.device);
+}
+
+static void write_lines(struct page *page, const struct dashboard *dashboard, unsigned rows)
+{
+    if (!dashboard->tracker.focus)
+        return;
+    struct gauge gauge = tracker_gauge(&dashboard->tracker, dashboard->tracker.focus);
+    gauge_put_lines(page, &gauge, gauge_lines_in(rows));
+}
+
+static void write_alerts(struct page *page, const struct dashboard *dashboard, unsigned rows)
+{
+    const struct tracker *tracker = &dashboard->tracker;
+    event_list alerts = tracker_alerts(tracker);
+
+    (void)rows;
+    VECTOR_EACH(each, &alerts) {
+        const struct event *alert = *each;
+
+        page_put(page, INK_DIM, "%s ", wall_text(alert->wall_ns, "%H:%M:%S").text);
+        page_put(page, event_ink(alert->type), "%-9s", event_type_name(alert->type));
+        if (tracker->job.members.count > 1)
+            page_put(page, INK_DIM, "pid %u: ", alert->pid);
+        page_put(page, INK_PLAIN, "%s", alert->text);
+        page_end_line(page);
+    }
+    if (!alerts.count) {
+        page_put(page, INK_DIM, "None. Warning at %g%%, critical at %g%%.",
+                 tracker->thresholds[LEVEL_WARNING], tracker->thresholds[LEVEL_CRITICAL]);
+        page_end_line(page);
+    }
+    VECTOR_FREE(&alerts);
+}
+
+static struct short_text size_or_dash(uint64_t bytes)
+{
+    return bytes == UNKNOWN ? (struct short_text){"-"} : text_size(bytes);
+}
+
+static void put_event(struct page *page, const struct event *event, const struct ledger *ledger)
+{
+    AUTO_FREE char *context = event_context(event, ledger);
+    int64_t change = event->change_bytes ?: event->reserved_change_bytes;
+
+    page_put(page, INK_DIM, "%s ", wall_text(event->wall_ns, "%H:%M:%S").text);
+    page_put(page, event_ink(event->type), "%-12s", event_type_name(event->type));
+    page_put(page, INK_PLAIN, "%9s", size_or_dash(event->allocated_bytes).text);
+    page_put(page, INK_DIM, "%9s ", size_or_dash(event->reserved_bytes).text);
+    if (change)
+        page_put(page, INK_BOLD, "%9s ", gauge_change_text(change).text);
+    page_put_cut(page, event_is_alert(event) ? event_ink(event->type) : INK_PLAIN, context);
+    page_end_line(page);
+}
+
+static void write_events(struct page *page, const struct dashboard *dashboard, unsigned rows)
+{
+    const struct tracker *tracker = &dashboard->tracker;
+
+    (void)rows;
+    if (!tracker->focus) {
+        view_put_no_job(page, dashboard);
+        return;
+    }
+    const struct ledger *ledger = tracker_member(tracker, tracker->focus)->ledger;
+    event_list events = tracker_events(tracker);
+
+    for (size_t at = events.count > MOST_LOGGED ? events.count - MOST_LOGGED : 0; at < events.count;
+         at++)
+        if (events.items[at]->serial > tracker->cleared_serial)
+            put_event(page, events.items[at], ledger);
+    VECTOR_FREE(&events);
+}
+
+/* ---- Controls */
+
+static void stop(struct dashboard *dashboard)
+{
+    dashboard_say(dashboard, STYLE_PLAIN,
+                  dashboard->tracker.is_tracking ? "Tracking stopped. The job goes on."
+                                                 : "Nothing is being tracked.");
+    dashboard_stop_tracking(dashboard);
+}
+
+static bool is_automatic(const struct dashboard *dashboard)
+{
+    return dashboard->cleanup.is_automatic;
+}
+
+static void toggle_automatic(struct dashboard *dashboard)
+{
+    bool on = dashboard->cleanup.is_automatic = !dashboard->cleanup.is_automatic;
+
+    cleanup_tell_watchdog(&dashboard->cleanup, &dashboard->tracker, on);
+    dashboard_say(dashboard, STYLE_PLAIN,
+                  on ? "While it is tracked, the job is cleaned up past the warning threshold, and "
+                       "aggressively past the critical one."
+                     : "Auto cleanup is off.");
+}
+
+static void clean_up(struct dashboard *dashboard, bool is_aggressive)
+{
+    const char *refusal = cleanup_force(&dashboard->cleanup, &dashboard->tracker, is_aggressive);
+    dashboard_say(dashboard, refusal ? STYLE_YELLOW : STYLE_PLAIN, "%s",
+                  refusal ?: "Cleaning up...");
+}
+
+static void clean_up_gently(struct dashboard *dashboard)
+{
+    clean_up(dashboard, false);
+}
+
+static void clean_up_aggressively(struct dashboard *dashboard)
+{
+    clean_up(dashboard, true);
+}
+
+static bool read_percent(const char *text, double *percent)
+{
+    char *end;
+
+    *percent = strtod(text, &end);
+    return !end[strspn(end, " %")] && *percent > 0 && *percent <= 100;
+}
+
+static void apply_thresholds(struct dashboard *dashboard)
+{
+    double thresholds[LEVELS];
+
+    for (enum level level = 0; level < LEVELS; level++) {
+        const char *text = dashboard->fields[FIELD_WARNING + level].text;
+        if (read_percent(text, &thresholds[level]))
+            continue;
+        dashboard_say(dashboard, STYLE_RED, "%s %% must be above 0 and at most 100, not \"%s\".",
+                      level == LEVEL_WARNING ? "Warning" : "Critical", text);
+        return;
+    }
+    if (thresholds[LEVEL_WARNING] >= thresholds[LEVEL_CRITICAL]) {
+        dashboard_say(dashboard, STYLE_RED, "Warning %% must be below Critical %%.");
+        return;
+    }
+    tracker_set_thresholds(&dashboard->tracker, thresholds);
+    dashboard->cleanup.renewed_ns = 0;
+    dashboard_say(dashboard, STYLE_GREEN, "Thresholds applied: warning at %g%%, critical at %g%%.",
+                  thresholds[LEVEL_WARNING], thresholds[LEVEL_CRITICAL]);
+}
+
+static void remind_to_apply(struct dashboard *dashboard)
+{
+    dashboard_say(dashboard, STYLE_PLAIN, "Press p to apply the thresholds.");
+}
+
+static void export_events(struct dashboard *dashboard, bool as_json)
+{
+    const struct track *focus = dashboard->tracker.focus;
+
+    if (!focus) {
+        dashboard_say(dashboard, STYLE_YELLOW,
+                      "There is nothing to export. Press a to open a job.");
+        return;
+    }
+    AUTO_FREE char *path =
+        saving_new_path(EXPORTS_FOLDER, "tracker_events", as_json ? ".json" : ".csv");
+    AUTO_FREE char *error = path ? saving_write_events(&dashboard->tracker, path, as_json)
+                                 : alloc_printf(CANNOT_SAVE, EXPORTS_FOLDER, strerror(errno));
+
+    if (error)
+        dashboard_say(dashboard, STYLE_RED, "%s", error);
+    else if (focus->changes.total > MOST_EVENTS)
+        dashboard_say(dashboard, STYLE_GREEN,
+                      "Saved %s with the last %s of %s changes. `gpumemprof export` writes all.",
+                      path, text_count(MOST_EVENTS).text, text_count(focus->changes.total).text);
+    else
+        dashboard_say(dashboard, STYLE_GREEN, "Saved %s", path);
+}
+
+static void export_csv(struct dashboard *dashboard)
+{
+    export_events(dashboard, false);
+}
+
+static void export_json(struct dashboard *dashboard)
+{
+    export_events(dashboard, true);
+}
+
+static void clear_log(struct dashboard *dashboard)
+{
+    dashboard->tracker.cleared_serial = dashboard->tracker.serial;
+    dashboard->panes[VIEW_MONITORING][view_monitoring.main_pane].is_paused = false;
+    dashboard_say(dashboard, STYLE_PLAIN, "The log is cleared. Exports still have its events.");
+}
+
+const struct view view_monitoring = {
+    "Monitoring",
+    {
+        {'s', "Start Live Tracking", dashboard_start_tracking},
+        {'x', "Stop Tracking", stop},
+        {'u', "Auto Cleanup", toggle_automatic, is_automatic},
+        {'w', "Warning %", remind_to_apply, NULL, FIELD_WARNING, 5},
+        {'c', "Critical %", remind_to_apply, NULL, FIELD_CRITICAL, 5},
+        {'p', "Apply Thresholds", apply_thresholds},
+        {'k', "Force Cleanup", clean_up_gently},
+        {'K', "Aggressive Cleanup", clean_up_aggressively},
+        {'e', "Export CSV", export_csv},
+        {'j', "Export JSON", export_json},
+        {'l', "Clear Monitor Log", clear_log},
+    },
+    {
+        {"Statistics", write_statistics},
+        {"Lines", write_lines, 3, PANE_OPTIONAL},
+        {"Alert history", write_alerts, 2, PANE_FOLLOWS | PANE_FOLDS},
+        {"Event log: allocated, reserved, change", write_events, 3, PANE_FOLLOWS},
+    },
+    .main_pane = 3,
+};

@@ -1,0 +1,101 @@
+/* view_timeline.c: the Visualizations tab. */
+#include <errno.h>
+
+#include "report/charts.h"
+#include "tui/dashboard.h"
+#include "tui/saving.h"
+
+#define PLOTS_FOLDER "visualizations"
+
+static void write_statistics(struct page *page, const struct dashboard *dashboard, unsigned rows)
+{
+    (void)rows;
+    if (!dashboard->tracker.focus)
+        return;
+    struct gauge gauge = tracker_gauge(&dashboard->tracker, dashboard->tracker.focus);
+    const struct ledger *ledger = gauge.ledger;
+    struct figure figures[] = {
+        {"Samples", text_count(gauge.timeline->points.count)},
+        {"Duration", text_duration(ledger_elapsed_ns(ledger, ledger->process.now_ns))},
+        {gauge.device ? "Allocated Max" : "PSS Max",
+         text_size(gauge.device ? gauge.peak_bytes : ledger->process.peak_pss_bytes)},
+        {gauge.device ? "Reserved Max" : "RSS Max", text_size(gauge.peak_reserved_bytes)},
+        {gauge.device ? "Allocated Latest" : "PSS Latest", text_size(gauge.allocated_bytes)},
+        {gauge.device ? "Reserved Latest" : "RSS Latest", text_size(gauge.reserved_bytes)},
+    };
+    view_put_figures(page, figures, COUNT_OF(figures));
+}
+
+static void write_timeline(struct page *page, const struct dashboard *dashboard, unsigned rows)
+{
+    if (!dashboard->tracker.focus) {
+        view_put_no_job(page, dashboard);
+        return;
+    }
+    struct gauge gauge = tracker_gauge(&dashboard->tracker, dashboard->tracker.focus);
+
+    if (!gauge.timeline->points.count)
+        page_wrap(page, INK_DIM, 0, "Nothing has been allocated here yet.");
+    chart_timeline(page, gauge.ledger,
+                   &(struct chart){gauge.timeline, gauge.ledger->process.now_ns,
+                                   gauge.capacity_bytes, gauge.device ? "allocated" : "PSS",
+                                   gauge.device ? "reserved" : "RSS", rows > 2 ? rows - 1 : 1});
+}
+
+static void refresh_timeline(struct dashboard *dashboard)
+{
+    tracker_refresh(&dashboard->tracker);
+    dashboard_say(dashboard, STYLE_PLAIN,
+                  dashboard->tracker.path ? "Refreshed." : "No job is open. Press a to open one.");
+}
+
+static void plot(struct dashboard *dashboard, const char *format, const char *extension)
+{
+    const struct tracker *tracker = &dashboard->tracker;
+
+    if (!tracker->focus || dashboard->plot.pid) {
+        dashboard_say(dashboard, STYLE_YELLOW,
+                      tracker->focus
+                          ? "A plot is being drawn. Wait for it, or cancel it with Ctrl+C."
+                          : "There is nothing to plot. Press a to open a job.");
+        return;
+    }
+    free(dashboard->plot_path);
+    dashboard->plot_path = saving_new_path(PLOTS_FOLDER, "timeline", extension);
+    if (!dashboard->plot_path) {
+        dashboard_say(dashboard, STYLE_RED, CANNOT_SAVE, PLOTS_FOLDER, strerror(errno));
+        return;
+    }
+    AUTO_FREE char *source = page_shell_path(tracker->path, false);
+    AUTO_FREE char *only = alloc_printf(" --pid %llu", (unsigned long long)tracker->focus->pid);
+    AUTO_FREE char *command =
+        alloc_printf("gpumemprof export --format %s -o %s%s %s", format, dashboard->plot_path,
+                     tracker->is_focus_chosen ? only : "", source);
+
+    runner_clear(&dashboard->plot);
+    if (runner_start(&dashboard->plot, command, dashboard->columns))
+        dashboard_say(dashboard, STYLE_PLAIN, "Drawing %s...", dashboard->plot_path);
+    else
+        dashboard_say(dashboard, STYLE_RED, "%s", dashboard->plot.lines.items[0].text);
+}
+
+static void plot_png(struct dashboard *dashboard)
+{
+    plot(dashboard, "png", ".png");
+}
+
+static void plot_html(struct dashboard *dashboard)
+{
+    plot(dashboard, "html", ".html");
+}
+
+const struct view view_timeline = {
+    "Visualizations",
+    {
+        {'u', "Refresh Timeline", refresh_timeline},
+        {'p', "Generate PNG Plot", plot_png},
+        {'h', "Generate HTML Plot", plot_html},
+    },
+    {{"Statistics", write_statistics}, {"Timeline", write_timeline, 1}},
+    .main_pane = 1,
+};
