@@ -43,12 +43,37 @@ enum category category_of(const struct catalog *catalog, uint64_t id)
     return stack->phase == PHASE_BACKWARD ? CATEGORY_GRADIENTS : CATEGORY_OPTIMIZER_STATE;
 }
 
+/* A stack that made the gradients or the state in one step may make their updates in the next. */
+static uint64_t passing_bytes(const struct catalog *catalog, const struct holding *holding,
+                              enum category category)
+{
+    const struct stack *stack = catalog_stack(catalog, holding->stack);
+    bool is_kept = category == CATEGORY_GRADIENTS ||
+                   (category == CATEGORY_OPTIMIZER_STATE && !(stack->traits & TRAIT_STATE));
+
+    return is_kept && holding->share.bytes > stack->survived
+               ? holding->share.bytes - stack->survived
+               : 0;
+}
+
 struct categories categories_of(const struct catalog *catalog, const holding_list *holdings)
 {
     struct categories categories = {0};
 
-    VECTOR_EACH(holding, holdings)
-        categories.bytes[category_of(catalog, holding->stack)] += holding->share.bytes;
+    VECTOR_EACH(holding, holdings) {
+        enum category category = category_of(catalog, holding->stack);
+        uint64_t passing = passing_bytes(catalog, holding, category);
+        uint64_t passing_count = passing
+                                     ? holding->share.count - holding->share.count *
+                                                                  (holding->share.bytes - passing) /
+                                                                  holding->share.bytes
+                                     : 0;
+
+        categories.bytes[category] += holding->share.bytes - passing;
+        categories.counts[category] += holding->share.count - passing_count;
+        categories.bytes[CATEGORY_TEMPORARIES] += passing;
+        categories.counts[CATEGORY_TEMPORARIES] += passing_count;
+    }
     return categories;
 }
 
@@ -58,25 +83,37 @@ static int compare_groups(const void *a, const void *b)
     return COMPARE(right->share.bytes, left->share.bytes) ?: strcmp(left->name, right->name);
 }
 
+static void add_to_group(group_list *groups, const char *name, struct share share)
+{
+    size_t at = 0;
+
+    while (at < groups->count && groups->items[at].name != name) /* names are interned */
+        at++;
+    if (at == groups->count)
+        VECTOR_ADD(groups)->name = name;
+    share_add(&groups->items[at].share, share);
+}
+
 group_list groups_of(const struct catalog *catalog, const holding_list *holdings, enum grouping by)
 {
     group_list groups = {0};
 
-    VECTOR_EACH(holding, holdings) {
-        const struct stack *stack = catalog_stack(catalog, holding->stack);
-        const char *name = by == BY_CATEGORY
-                               ? category_name(category_of(catalog, holding->stack))
-                               : catalog_text(catalog, by == BY_OP      ? stack->op
-                                                       : by == BY_OWNER ? stack->owner
-                                                                        : stack->module);
-        size_t at = 0;
-
-        while (at < groups.count && groups.items[at].name != name) /* names are interned */
-            at++;
-        if (at == groups.count)
-            VECTOR_ADD(&groups)->name = name;
-        groups.items[at].share.bytes += holding->share.bytes;
-        groups.items[at].share.count += holding->share.count;
+    if (by == BY_CATEGORY) {
+        struct categories categories = categories_of(catalog, holdings);
+        for (enum category category = 0; category < CATEGORY_COUNT; category++)
+            if (categories.bytes[category])
+                add_to_group(
+                    &groups, category_name(category),
+                    (struct share){categories.bytes[category], categories.counts[category]});
+    } else {
+        VECTOR_EACH(holding, holdings) {
+            const struct stack *stack = catalog_stack(catalog, holding->stack);
+            add_to_group(&groups,
+                         catalog_text(catalog, by == BY_OP      ? stack->op
+                                               : by == BY_OWNER ? stack->owner
+                                                                : stack->module),
+                         holding->share);
+        }
     }
     VECTOR_SORT(&groups, compare_groups);
     return groups;

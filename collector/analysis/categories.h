@@ -17,7 +17,7 @@ enum category {
 };
 
 struct categories {
-    uint64_t bytes[CATEGORY_COUNT];
+    uint64_t bytes[CATEGORY_COUNT], counts[CATEGORY_COUNT];
 };
 
 enum category category_of(const struct catalog *catalog, uint64_t stack);

@@ -32,6 +32,14 @@ static uint64_t step_of(const struct ledger *ledger, uint64_t id)
     return device ? device->steps.state.number : 0;
 }
 
+static bool counts_for_good(const struct ledger *ledger, const struct device *final)
+{
+    const struct device *device = ledger_find_device(ledger, final->facts.id);
+
+    return device && device->steps.state.is_explicit == final->steps.state.is_explicit &&
+           device->steps.state.ever_had_backward == final->steps.state.ever_had_backward;
+}
+
 /* An allocation shows that it begins a step only once it is applied, hence a pass to count. */
 static uint64_t records_before_step(const struct member *member, uint64_t step)
 {
@@ -44,10 +52,17 @@ static uint64_t records_before_step(const struct member *member, uint64_t step)
     struct replay *replay = replay_open(replay_segments(member->replay), READ_EVERY_EVENT, &ledger);
     if (step == 0 && !ledger.devices.count)
         found = 0;
-    for (const struct record *record;
-         step_of(&ledger, device->facts.id) < step && (record = replay_step(replay)); count++)
-        if (step_of(&ledger, device->facts.id) == step && record->kind != RECORD_CHECKPOINT)
+    /* The last time, since the count starts again when training does. */
+    for (uint64_t before = step_of(&ledger, device->facts.id);
+         before <= step || !counts_for_good(&ledger, device); count++) {
+        const struct record *record = replay_step(replay);
+        if (!record)
+            break;
+        uint64_t after = step_of(&ledger, device->facts.id);
+        if (after == step && before + 1 == step && record->kind != RECORD_CHECKPOINT)
             found = count + (record->kind == RECORD_STEP);
+        before = after;
+    }
     replay_free(replay);
     ledger_free(&ledger);
     return found;

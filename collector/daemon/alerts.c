@@ -62,8 +62,9 @@ void alerts_check_leaks(struct tracked *tracked, const struct device *device)
     leak_list leaks = outlook_leaks(&tracked->ledger, device);
     AUTO_FREE char *growth = explain_leak(&tracked->ledger, leaks.items);
     AUTO_FREE char *text =
-        alloc_printf("a leak: %s. At this rate %s fills at about step %s.", growth,
-                     text_device(device->facts.id).text, text_count(forecast.fails_at_step).text);
+        alloc_printf("a leak: %s. With %s piled up so far, %s will fill at about step %s.", growth,
+                     text_size(forecast.leaked_bytes).text, text_device(device->facts.id).text,
+                     text_count(forecast.fails_at_step).text);
     raise_alert(tracked, device, UNKNOWN, forecast.fails_at_step, text);
     VECTOR_FREE(&leaks);
 }

@@ -36,7 +36,7 @@ struct stack {
     uint64_t anchor, phase, traits, module;
 
     /* From its blocks' lives; see steps.h. */
-    uint64_t judged, survived; /* ends of its phase seen; whether a block outlived one */
+    uint64_t judged, survived; /* ends of its phase seen; the most bytes that outlived one */
     uint64_t was_freed, steps_seen, last_step;
 };
 

@@ -144,10 +144,11 @@ static void pass_device(struct archive *archive, struct device *device)
     pass_card(archive, &device->now);
     pass_card(archive, &device->fullest);
     PASS_STRUCT(archive, &device->steps.state);
-    pass_map(archive, &device->steps.visits, sizeof(struct map_pair));
+    pass_map(archive, &device->steps.visits, sizeof(struct visit));
     PASS_EACH(archive, &device->growth.lines, line, pass_line(archive, line));
     pass_map(archive, &device->growth.indices, sizeof(struct map_pair));
     PASS_VECTOR(archive, &device->growth.leaks);
+    PASS_STRUCT(archive, &device->growth.has_fallen);
 }
 
 static void pass_oom(struct archive *archive, struct oom *oom)

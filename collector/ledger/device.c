@@ -49,6 +49,7 @@ static struct owner *owner_named(struct card *card, uint64_t name)
 static void take_stock(struct device *device)
 {
     device->steps.state.reserved_bytes = device->reserved.total.bytes;
+    device->growth.has_fallen = false;
     growth_list(&device->growth, &device->steps, &device->growth.leaks);
 }
 
@@ -67,8 +68,11 @@ static void follow_the_loop(struct device *device, struct catalog *catalog, uint
     struct steps *steps = &device->steps;
     struct stack *stack = &catalog->stacks.items[id];
 
-    if (steps_note(steps, catalog, &device->allocated, id,
-                   device->facts.allocations - device->facts.frees, time_ns))
+    enum step_news news = steps_note(steps, catalog, &device->allocated, id,
+                                     device->facts.allocations - device->facts.frees, time_ns);
+    if (news == STEP_COUNT_RESTARTS)
+        growth_restart(&device->growth);
+    if (news != STEP_GOES_ON || device->growth.has_fallen)
         take_stock(device);
     stack->steps_seen += stack->last_step != steps->state.number + 1;
     stack->last_step = steps->state.number + 1;
@@ -84,8 +88,8 @@ static void change_allocated(struct device *device, struct catalog *catalog, uin
     tally_change(&device->allocated, stack, change, time_ns);
     growth_note(&device->growth, catalog, &device->allocated, stack, change,
                 device->steps.state.number);
-    if (device->allocated.total.bytes > device->steps.state.peak_bytes)
-        device->steps.state.peak_bytes = device->allocated.total.bytes;
+    if (device->allocated.total.bytes > device->steps.state.recent_peaks[0])
+        device->steps.state.recent_peaks[0] = device->allocated.total.bytes;
 }
 
 void device_change(struct ledger *ledger, struct device *device, struct change change)

@@ -61,7 +61,7 @@ static void raise_floor(struct line_growth *line, uint64_t step)
     }
 }
 
-static void lower_floor(struct line_growth *line)
+static void lower_floor(struct growth *growth, struct line_growth *line)
 {
     __auto_type floors = &line->floors;
     __auto_type facts = &line->facts;
@@ -76,6 +76,7 @@ static void lower_floor(struct line_growth *line)
     if (facts->now.bytes > facts->crest_bytes / 2)
         return;
     if (facts->crest_rises >= LEAST_RISES) {
+        growth->has_fallen = true;
         facts->bursts += facts->crest_bytes > facts->burst_bytes / 2;
         facts->burst_bytes =
             facts->crest_bytes > facts->burst_bytes ? facts->crest_bytes : facts->burst_bytes;
@@ -98,7 +99,7 @@ void growth_note(struct growth *growth, const struct catalog *catalog,
     if ((int64_t)change.bytes > 0)
         raise_floor(line, step);
     else
-        lower_floor(line);
+        lower_floor(growth, line);
 }
 
 static bool read_leak(const struct line_growth *line, const struct steps *steps, struct leak *leak)
@@ -131,8 +132,10 @@ static bool read_leak(const struct line_growth *line, const struct steps *steps,
         .held = line->facts.now,
         .grown_bytes = top->bytes - before_bytes,
         /* Without a backward pass, an inner loop may have been taken for the steps. */
-        .bytes_per_step =
-            grown_bytes / (steps->state.training_length || steps->state.is_explicit ? span : rises),
+        .bytes_per_step = grown_bytes / (steps->state.last_training_step == steps->state.number ||
+                                                 steps->state.is_explicit
+                                             ? span
+                                             : rises),
         .since_step = began_at_once ? floors[0].step : first->step,
         .bursts = line->facts.bursts,
         .pace_bytes = grown_bytes / span,

@@ -4,14 +4,17 @@
 
 /* A stack's blocks are watched across this many ends of its phase. */
 #define JUDGEMENTS 3
+#define STEPS_PER_PEAK 8
 
 void steps_note_survivors(const struct steps *steps, struct catalog *catalog,
                           const struct tally *allocated)
 {
-    for (size_t id = 0; id < allocated->rows.count && id < catalog->stacks.count; id++)
-        if (catalog->stacks.items[id].phase == steps->state.phase &&
-            allocated->rows.items[id].now.count)
-            catalog->stacks.items[id].survived = true;
+    for (size_t id = 0; id < allocated->rows.count && id < catalog->stacks.count; id++) {
+        struct stack *stack = &catalog->stacks.items[id];
+        if (stack->phase == steps->state.phase &&
+            allocated->rows.items[id].now.bytes > stack->survived)
+            stack->survived = allocated->rows.items[id].now.bytes;
+    }
 }
 
 static void follow_phase(struct steps *steps, struct catalog *catalog,
@@ -28,64 +31,120 @@ static void follow_phase(struct steps *steps, struct catalog *catalog,
 }
 
 /* Marks it, and says whether it was marked in this step already. */
-static bool revisit(struct steps *steps, uint64_t key)
-{
-    struct map_pair *visit = MAP_INSERT(&steps->visits, struct map_pair, key);
-    bool again = visit->value == steps->state.number + 1;
-
-    visit->value = steps->state.number + 1;
-    return again;
-}
-
-static bool comes_round_again(struct steps *steps, const struct stack *stack, uint64_t id)
+static bool revisit(struct steps *steps, uint64_t key, const struct visit **found)
 {
     __auto_type state = &steps->state;
-    bool same_stack = stack->traits & TRAIT_DIRECT && revisit(steps, 2 * id + 2);
+    struct visit *visit = MAP_INSERT(&steps->visits, struct visit, key);
 
+    *found = visit;
+    if (visit->step == state->number + 1)
+        return true;
+    visit->is_of_training |=
+        visit->was_before_backward && visit->step && visit->step == state->last_training_step;
+    visit->was_before_backward = !state->has_backward;
+    visit->step = state->number + 1;
+    return false;
+}
+
+static bool is_a_loop_of_steps(const struct steps *steps, const struct stack *stack,
+                               const struct visit *visit)
+{
+    __auto_type state = &steps->state;
+
+    if (stack->phase == PHASE_BACKWARD || stack->phase == PHASE_OPTIMIZER)
+        return false;
+    if (!state->has_backward)
+        return !visit->is_of_training || state->allocations >= 2 * state->training_length;
+    return visit->was_before_backward || stack->phase == PHASE_FORWARD ||
+           state->allocations >= 4 * state->length_at_backward;
+}
+
+static bool begins_a_step(struct steps *steps, const struct stack *stack, uint64_t id)
+{
+    __auto_type state = &steps->state;
+    const struct visit *visit;
+
+    if (stack->traits & TRAIT_DIRECT && revisit(steps, 2 * id + 2, &visit) &&
+        is_a_loop_of_steps(steps, stack, visit))
+        return true;
     if (stack->anchor != state->anchor) {
         state->anchor = stack->anchor;
         state->first_stack = id;
         state->visit_weight_uses = 0;
-        return revisit(steps, stack->anchor);
+        return revisit(steps, stack->anchor, &visit)
+                   ? is_a_loop_of_steps(steps, stack, visit)
+                   : stack->anchor == state->training_head; /* back from validation */
     }
     /* A loop of one line. If that line calls a model, it must have run through its weights. */
-    return same_stack || (stack->phase == PHASE_FORWARD && id == state->first_stack &&
-                          state->visit_weight_uses > 2 * state->weights);
+    return stack->phase == PHASE_FORWARD && id == state->first_stack &&
+           state->visit_weight_uses > 2 * state->weights && revisit(steps, stack->anchor, &visit) &&
+           is_a_loop_of_steps(steps, stack, visit);
 }
 
 void steps_begin(struct steps *steps, uint64_t number, uint64_t time_ns)
 {
     __auto_type state = &steps->state;
 
-    state->training_length = state->has_backward ? state->allocations : 0;
-    state->last_peak_bytes = state->peak_bytes;
-    state->allocations = state->peak_bytes = state->has_backward = 0;
+    if (state->has_backward) {
+        state->last_training_step = state->number + 1;
+        state->training_head = state->head;
+    }
+    if (number % STEPS_PER_PEAK == 0) {
+        state->recent_peaks[1] = state->recent_peaks[0];
+        state->recent_peaks[0] = 0;
+    }
+    state->training_length = state->has_backward ? state->allocations
+                             : state->allocations < 2 * state->training_length
+                                 ? state->training_length
+                                 : 0;
+    state->allocations = state->has_backward = 0;
     state->began_ns = time_ns;
     state->number = number;
 }
 
-bool steps_note(struct steps *steps, struct catalog *catalog, const struct tally *allocated,
-                uint64_t id, uint64_t live_blocks, uint64_t time_ns)
+static enum step_news detect(struct steps *steps, const struct stack *stack, uint64_t id,
+                             uint64_t time_ns)
+{
+    __auto_type state = &steps->state;
+    const struct visit *visit;
+
+    if (stack->phase == PHASE_BACKWARD && !state->ever_had_backward && state->number) {
+        MAP_EACH(struct visit, earlier, &steps->visits)
+            earlier->step = 1;
+        state->number = state->head = 0;
+        state->allocations = state->all_allocations;
+        return STEP_COUNT_RESTARTS;
+    }
+    if (!begins_a_step(steps, stack, id))
+        return STEP_GOES_ON;
+    steps_begin(steps, state->number + 1, time_ns);
+    state->head = state->anchor = stack->anchor;
+    state->first_stack = id;
+    revisit(steps, stack->anchor, &visit);
+    if (stack->traits & TRAIT_DIRECT)
+        revisit(steps, 2 * id + 2, &visit);
+    return STEP_BEGINS;
+}
+
+enum step_news steps_note(struct steps *steps, struct catalog *catalog,
+                          const struct tally *allocated, uint64_t id, uint64_t live_blocks,
+                          uint64_t time_ns)
 {
     const struct stack *stack = catalog_stack(catalog, id);
     __auto_type state = &steps->state;
 
     follow_phase(steps, catalog, allocated, stack);
-    bool awaits_backward = !state->has_backward && state->allocations < 2 * state->training_length;
-    bool begins = !state->is_explicit && comes_round_again(steps, stack, id) && !awaits_backward;
+    enum step_news news = state->is_explicit ? STEP_GOES_ON : detect(steps, stack, id, time_ns);
 
-    if (begins) {
-        steps_begin(steps, state->number + 1, time_ns);
-        revisit(steps, stack->anchor);
-        if (stack->traits & TRAIT_DIRECT)
-            revisit(steps, 2 * id + 2);
-    }
     if (stack->traits & TRAIT_USES_WEIGHT && stack->phase != PHASE_BACKWARD) {
         state->weights = state->weight_uses++ ? state->weights : live_blocks;
         state->visit_weight_uses++;
     }
-    state->has_backward |= stack->phase == PHASE_BACKWARD;
-    state->ever_had_backward |= state->has_backward;
     state->allocations++;
-    return begins;
+    state->all_allocations++;
+    if (stack->phase == PHASE_BACKWARD) {
+        state->has_backward = state->ever_had_backward = true;
+        state->length_at_backward = state->allocations;
+    }
+    return news;
 }

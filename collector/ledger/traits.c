@@ -54,6 +54,9 @@ static void read_python_frame(const struct catalog *catalog, const struct frame 
         stack->phase = PHASE_FORWARD;
     if (strcmp(function, "forward") == 0 && frame->scope)
         stack->module = frame->scope; /* the innermost wins */
+    /* Without native frames there is no op to say so. */
+    if (in_torch_nn && HAS_ANY(file, "/linear.py", "/conv.py") && strstr(function, "forward"))
+        stack->traits |= TRAIT_USES_WEIGHT;
     if (strstr(file, "/torch/optim/") && stack->phase != PHASE_BACKWARD)
         stack->phase = PHASE_OPTIMIZER;
     if (strcmp(function, "_init_group") == 0)
@@ -108,5 +111,7 @@ void traits_read(const struct catalog *catalog, struct stack *stack)
         traits_of_op(catalog_text(catalog, stack->op)) | traits_of_native_frames(catalog, stack);
     for (uint64_t depth = stack->count; depth > stack->count - stack->python_count; depth--)
         read_python_frame(catalog, catalog_stack_frame(catalog, stack, depth - 1), stack);
+    if (stack->traits & TRAIT_WORKSPACE)
+        stack->traits &= ~(uint64_t)TRAIT_USES_WEIGHT;
     find_anchor(catalog, stack);
 }

@@ -57,10 +57,21 @@ static struct explanation explain_a_leak(const struct facts *facts)
                                                 COUNT(leak->bursts), leak->bursts == 1 ? "" : "s")
                                  : copy("");
 
+    uint64_t grown_bytes = 0;
+
+    VECTOR_EACH(line, &facts->oom->leaks)
+        grown_bytes += line->grown_bytes;
+    AUTO_FREE char *who =
+        facts->oom->leaks.count > 1
+            ? alloc_printf("it and %s more had", COUNT(facts->oom->leaks.count - 1))
+            : copy("it had");
+    AUTO_FREE char *pins =
+        facts->blamed_bytes > grown_bytes + grown_bytes / 20
+            ? alloc_printf(", which pins %s of idle cache", SIZE(facts->blamed_bytes - grown_bytes))
+            : copy("");
     return (struct explanation){
-        alloc_printf("A leak. %s. By step %s, %s line%s had piled up %s.%s", growth,
-                     COUNT(facts->oom->facts.step), COUNT(facts->oom->leaks.count),
-                     facts->oom->leaks.count == 1 ? "" : "s", SIZE(facts->blamed_bytes), bursts),
+        alloc_printf("A leak. %s. By step %s %s piled up %s%s.%s", growth,
+                     COUNT(facts->oom->facts.step), who, SIZE(grown_bytes), pins, bursts),
         alloc_printf("That line allocated the tensors; look for what holds on to them. %s",
                      leak->bursts ? "Break the reference cycle, or call gc.collect() each step."
                      : keeps_a_graph(facts)

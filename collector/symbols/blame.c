@@ -81,16 +81,29 @@ static const char *owner_name(const char *library)
     return text_starts_with(library, "libtensorflow") ? "tensorflow" : library;
 }
 
+/* PyTorch routes some of its own kernels through Python, and the op is outside that. */
+static bool is_in_routed_kernel(const struct catalog *catalog, const uint32_t *frames, size_t count)
+{
+    for (size_t at = 0; at < count; at++)
+        if (!catalog_frame(catalog, frames[at])->module)
+            return strstr(catalog_text(catalog, catalog_frame(catalog, frames[at])->file),
+                          "/torch/_native/");
+    return false;
+}
+
 /* Reads the native frames between the hook and whatever called into this piece of native code. */
 static void read_native_frames(const struct catalog *catalog, const uint32_t *frames, size_t count,
                                struct blame *blame)
 {
+    bool is_routed = is_in_routed_kernel(catalog, frames, count);
+
     for (size_t at = 0; at < count; at++) {
         const struct frame *frame = catalog_frame(catalog, frames[at]);
         const char *library = text_basename(catalog_text(catalog, frame->module));
         const char *function = catalog_text(catalog, frame->function);
 
-        if (!frame->module || (*blame->owner && strstr(function, "PyEval_EvalFrame")))
+        if (!frame->module ||
+            ((is_routed ? *blame->op : *blame->owner) && strstr(function, "PyEval_EvalFrame")))
             break;
         if (!*blame->owner && frame->origin != ORIGIN_RUNTIME)
             snprintf(blame->owner, sizeof blame->owner, "%s", owner_name(library));

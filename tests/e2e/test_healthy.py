@@ -155,8 +155,11 @@ def test_the_peak_is_broken_down_by_module_class(patterns):
     assert text.index("Wide") < text.index("Narrow")
 
 
-def test_the_peak_is_broken_down_by_op(patterns):
-    rows = patterns["modules"].text("--by", "op").splitlines()
+def test_the_peak_is_broken_down_by_op(profiler, current_torch):
+    """Not in a forked child, which has too few native frames to name an op."""
+    source = "import torch; x = torch.empty(1 << 20, device=0); x.repeat(12), x * 2, x * 2"
+    run = profiler.run(current_torch, "-c", source)
+    rows = profiler.command("report", "--by", "op", run.folder).stdout.splitlines()
     assert any("repeat" in row and "48.0 MiB" in row for row in rows)
     assert any("mul" in row and "8.0" in row for row in rows)
 
