@@ -22,6 +22,7 @@ static const char usage[] =
     "  --steps STEPS        only these: 5, 5-9, 5-, or wait=10,warmup=5,active=3,repeat=2\n"
     "  --merge TRACE        chrome: add our tracks to this torch.profiler trace\n"
     "  --at MOMENT          snapshot, pprof, folded: show the peak, the oom or the end\n"
+    "  --native             snapshot, pprof, folded: keep native frames beside Python's\n"
     "  --max-events N       chrome: thin out beyond N (default: 500000);\n"
     "                       snapshot: keep the last N (default: 100000)\n\n"
     "Formats:\n";
@@ -61,6 +62,9 @@ static bool read_option(int option, struct export_request *request, struct selec
     case 'm':
         request->merge = optarg;
         return true;
+    case 'N':
+        request->with_native = true;
+        return true;
     case 'p':
         return inputs_number("pid", optarg, &selection->pid);
     case 'r':
@@ -85,17 +89,11 @@ static bool read_option(int option, struct export_request *request, struct selec
 static int read_options(int argc, char **argv, struct export_request *request,
                         struct selection *selection)
 {
-    static const struct option flags[] = {{"output", 1, NULL, 'o'},
-                                          {"format", 1, NULL, 'f'},
-                                          {"pid", 1, NULL, 'p'},
-                                          {"rank", 1, NULL, 'r'},
-                                          {"device", 1, NULL, 'd'},
-                                          {"steps", 1, NULL, 's'},
-                                          {"merge", 1, NULL, 'm'},
-                                          {"at", 1, NULL, 'a'},
-                                          {"max-events", 1, NULL, 'n'},
-                                          {"help", 0, NULL, 'h'},
-                                          {0}};
+    static const struct option flags[] = {
+        {"output", 1, NULL, 'o'}, {"format", 1, NULL, 'f'}, {"pid", 1, NULL, 'p'},
+        {"rank", 1, NULL, 'r'},   {"device", 1, NULL, 'd'}, {"steps", 1, NULL, 's'},
+        {"merge", 1, NULL, 'm'},  {"at", 1, NULL, 'a'},     {"max-events", 1, NULL, 'n'},
+        {"native", 0, NULL, 'N'}, {"help", 0, NULL, 'h'},   {0}};
 
     for (int option; (option = getopt_long(argc, argv, ":ho:f:", flags, NULL)) != -1;) {
         if (option == 'h') {

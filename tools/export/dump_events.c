@@ -9,6 +9,7 @@ struct dump_events {
     cJSON *root;
     const cJSON *entry;
     struct event_row row;
+    struct map levels; /* 1 + a device -> its allocated bytes so far */
 };
 
 /* 0 unless it is a number that fits. */
@@ -34,6 +35,14 @@ static void read_entry(struct dump_events *events)
     row->layer = json_get_text(metadata, "layer");
     row->address = json_get_number(metadata, "address");
     row->requested_bytes = json_get_number(metadata, "requested_bytes");
+
+    /* The file has one type for a block and for the cache that it comes from. */
+    if (strcmp(row->layer, "driver") == 0 &&
+        map_get(&events->levels, row->device + 1) == row->allocated_bytes) {
+        row->type = row->change_bytes > 0 ? "reserve" : "release";
+        row->change_bytes = 0;
+    }
+    map_put(&events->levels, row->device + 1, row->allocated_bytes);
 }
 
 struct dump_events *dump_events_open(const char *folder, const struct event_row *pattern)
@@ -55,8 +64,10 @@ struct dump_events *dump_events_open(const char *folder, const struct event_row 
 
 void dump_events_free(struct dump_events *events)
 {
-    if (events)
-        cJSON_Delete(events->root);
+    if (!events)
+        return;
+    cJSON_Delete(events->root);
+    map_free(&events->levels);
     free(events);
 }
 

@@ -17,6 +17,30 @@ const struct export_format export_formats[] = {
      "an interactive report, in one file that needs no network",
      TAKES_STEPS,
      .write = export_html},
+    {"chrome",
+     {".trace.json", ".chrome.json", ".perfetto.json"},
+     "a trace for Perfetto",
+     TAKES_DEVICE | TAKES_STEPS | TAKES_MOST_EVENTS | TAKES_MERGE,
+     ENCODING_TEXT,
+     export_chrome},
+    {"snapshot",
+     {".pickle", ".pkl"},
+     "PyTorch's snapshot of one process, for memory_viz",
+     TAKES_DEVICE | TAKES_MOMENT | TAKES_MOST_EVENTS | TAKES_NATIVE,
+     ENCODING_BINARY,
+     export_snapshot},
+    {"pprof",
+     {".pprof", ".pb"},
+     "a heap profile",
+     TAKES_DEVICE | TAKES_MOMENT | TAKES_NATIVE,
+     ENCODING_GZIP,
+     export_pprof},
+    {"folded",
+     {".folded", ".collapsed"},
+     "stacks for a flame graph",
+     TAKES_DEVICE | TAKES_MOMENT | TAKES_NATIVE,
+     ENCODING_TEXT,
+     export_folded},
     {"csv", {".csv"}, "a row for each event", TAKES_DEVICE | TAKES_STEPS, .write = export_csv},
     {"json", {".json"}, "the same rows", TAKES_DEVICE | TAKES_STEPS, .write = export_json},
     {"telemetry",
@@ -42,13 +66,29 @@ void export_note(const struct export_request *request, const char *format, ...)
     *VECTOR_ADD(request->notes) = must_succeed(note);
 }
 
+char *export_process_name(const struct ledger *ledger)
+{
+    unsigned long long rank = ledger_rank(ledger), pid = ledger->process.pid;
+
+    return rank == UNKNOWN ? alloc_printf("pid %llu", pid)
+                           : alloc_printf("rank %llu, pid %llu", rank, pid);
+}
+
+bool export_is_same_process(const struct member *left, const struct member *right)
+{
+    const struct process *a = &left->ledger->process, *b = &right->ledger->process;
+    return a->pid == b->pid && a->start_wall_ns == b->start_wall_ns;
+}
+
 static const struct export_format *format_of(const struct export_request *request)
 {
     const struct export_format *best = NULL;
     size_t best_length = 0;
+    /* Only a trace can be merged, and a trace's name ends in .json like any other's. */
+    const char *name = request->format ?: request->merge ? "chrome" : NULL;
 
     for (const struct export_format *format = export_formats; format->name; format++) {
-        if (request->format && strcmp(request->format, format->name) == 0)
+        if (name && strcmp(name, format->name) == 0)
             return format;
         for (size_t i = 0; i < COUNT_OF(format->extensions) && format->extensions[i]; i++) {
             size_t length = strlen(format->extensions[i]);
@@ -91,6 +131,7 @@ static char *check_options(const struct export_request *request, const struct ex
         {TAKES_MOMENT, request->moment != AT_DEFAULT, "at"},
         {TAKES_MOST_EVENTS, request->most_events != 0, "max-events"},
         {TAKES_MERGE, request->merge != NULL, "merge"},
+        {TAKES_NATIVE, request->with_native, "native"},
     };
 
     for (size_t i = 0; i < COUNT_OF(options); i++) {

@@ -23,6 +23,7 @@ struct export_request {
     struct step_window steps;
     enum export_moment moment;
     uint64_t most_events;
+    bool with_native;  /* keep native frames beside Python's */
     const char *merge; /* a torch.profiler trace */
     name_list *notes;  /* receives sentences that the user should see */
 };
@@ -34,6 +35,7 @@ enum export_option {
     TAKES_MOMENT = 1 << 2,
     TAKES_MOST_EVENTS = 1 << 3,
     TAKES_MERGE = 1 << 4,
+    TAKES_NATIVE = 1 << 5,
 };
 
 enum export_encoding {
@@ -66,6 +68,12 @@ char *export_check(const struct export_request *request);
 /* For the formats. */
 void export_note(const struct export_request *request, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+
+/* "rank 3, pid 1234". The caller frees it. */
+char *export_process_name(const struct ledger *ledger);
+
+/* A process may be in a job several times, once for each of its dumps. */
+bool export_is_same_process(const struct member *left, const struct member *right);
 
 static inline bool export_wants_device(const struct export_request *request, uint64_t device)
 {

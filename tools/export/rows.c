@@ -3,6 +3,11 @@
 #include "export/output.h"
 #include "export/walk.h"
 
+struct rows {
+    struct event_writer writer;
+    bool only_gpus, with_rss;
+};
+
 static struct event_row row_at(const struct walker *walker, const char *type, uint64_t time_ns,
                                const struct device *device)
 {
@@ -26,8 +31,10 @@ static void set_site(struct event_row *row, struct walker *walker, uint64_t stac
 
 static void put(struct walker *walker, const struct event_row *row)
 {
-    if (walker_is_in_steps(walker))
-        events_write(walker->walk->context, row);
+    struct rows *rows = walker->walk->context;
+
+    if (walker_is_in_steps(walker) && (!rows->only_gpus || DEVICE_IS_GPU(row->device)))
+        events_write(&rows->writer, row);
 }
 
 /* A row for each wanted device, with its figures as they stand. */
@@ -88,15 +95,6 @@ static void on_region_ended(struct walker *walker, const struct region *region)
                    ledger_text(&walker->ledger, region->facts.name));
 }
 
-/* Mixed with a device's rows, RSS would pass for its peak. */
-static bool wants_rss(const struct export_request *request)
-{
-    VECTOR_EACH(member, &request->job->members)
-        if (member->ledger->devices.count)
-            return false;
-    return true;
-}
-
 static void on_record(struct walker *walker, const struct record *record, struct payload payload)
 {
     const struct export_request *request = walker->walk->request;
@@ -109,7 +107,7 @@ static void on_record(struct walker *walker, const struct record *record, struct
         row.context = payload.data;
         put(walker, &row);
     } else if (record->kind == RECORD_HOST_SAMPLE && record->host.rss_bytes != UNKNOWN &&
-               wants_rss(request)) {
+               ((struct rows *)walker->walk->context)->with_rss) {
         struct event_row row = row_at(walker, "sample", record->time_ns, NULL);
         put(walker, &row);
     }
@@ -124,6 +122,21 @@ static void on_recalled(struct walker *walker, const struct event_row *recalled)
     put(walker, &row);
 }
 
+/* Telemetry's readers take all rows for one series, so the host's memory would pass for the GPU's.
+ * RSS would do the same to anyone who takes a column's maximum. */
+static struct rows rows_for(FILE *out, const struct export_request *request,
+                            enum event_layout layout)
+{
+    bool is_telemetry = layout == EVENTS_TELEMETRY_CSV || layout == EVENTS_TELEMETRY_JSON;
+    struct rows rows = {events_begin(out, layout), .with_rss = true};
+
+    VECTOR_EACH(member, &request->job->members) {
+        rows.only_gpus |= is_telemetry && !request->device && ledger_has_gpu(member->ledger);
+        rows.with_rss &= !member->ledger->devices.count;
+    }
+    return rows;
+}
+
 static char *write_rows(FILE *out, const struct export_request *request, enum event_layout layout)
 {
     static const struct visitor visitor = {.restored = on_restored,
@@ -136,9 +149,9 @@ static char *write_rows(FILE *out, const struct export_request *request, enum ev
 
     if (error)
         return error;
-    struct event_writer writer = events_begin(out, layout);
-    walk_job(&(struct walk){request, &visitor, &writer, out}, request->job);
-    events_end(&writer);
+    struct rows rows = rows_for(out, request, layout);
+    walk_job(&(struct walk){request, &visitor, &rows, out}, request->job);
+    events_end(&rows.writer);
     return NULL;
 }
 

@@ -28,7 +28,11 @@ static const struct device *pacer_of(const struct export_request *request,
 
 uint64_t walker_step(const struct walker *walker)
 {
-    const struct device *pacer = ledger_find_device(&walker->ledger, walker->pacer);
+    /* Until a job marks its first step, the ledger takes it for one that never will. */
+    const struct device *pacer = walker->member->ledger->process.explicit_steps
+                                     ? NULL
+                                     : ledger_find_device(&walker->ledger, walker->pacer);
+
     return pacer ? pacer->steps.state.number : walker->ledger.process.explicit_steps;
 }
 
@@ -111,6 +115,22 @@ static void note_checkpoint(struct walker *walker, bool is_first)
         walker->walk->visitor->restored(walker, is_first);
 }
 
+/* A process's dumps may overlap. */
+static void skip_what_is_told(struct walker *walker)
+{
+    uint64_t now_ns = walker->ledger.process.now_ns;
+
+    VECTOR_EACH(other, &walker->walk->request->job->members) {
+        const struct ledger *ledger = other->ledger;
+        const struct event_row *row;
+
+        while (walker->recent && export_is_same_process(other, walker->member) &&
+               ledger->process.now_ns < now_ns && (row = dump_events_peek(walker->recent)) &&
+               row->wall_ns <= ledger_wall_ns(ledger, ledger->process.now_ns))
+            dump_events_step(walker->recent);
+    }
+}
+
 static void begin(struct walker *walker)
 {
     const struct visitor *visitor = walker->walk->visitor;
@@ -133,6 +153,7 @@ static void begin(struct walker *walker)
                         "%s/events.json is missing or damaged, so the last events are left out.",
                         member->own_dump);
     }
+    skip_what_is_told(walker);
     note_checkpoint(walker, true);
 }
 
@@ -264,7 +285,7 @@ void walk_job(struct walk *walk, const struct job *job)
             continue;
         if (walk->out && ferror(walk->out))
             break;
-        progress_show("exporting", progress_of(walkers, count));
+        progress_show(walk->activity ?: "exporting", progress_of(walkers, count));
     }
     for (size_t at = 0; at < count; at++)
         if (walkers[at].replay)

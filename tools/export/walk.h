@@ -48,7 +48,8 @@ struct walk {
     const struct export_request *request;
     const struct visitor *visitor;
     void *context;
-    FILE *out; /* the walk ends early if this has an error; may be NULL */
+    FILE *out;            /* the walk ends early if this has an error; may be NULL */
+    const char *activity; /* for the progress line; NULL is "exporting" */
 };
 
 void walk_job(struct walk *walk, const struct job *job);

@@ -1,0 +1,59 @@
+"""Trains under torch.profiler, keeps something from every step, and dies of it."""
+
+import itertools
+import json
+import os
+
+import torch
+from torch import nn
+
+MIB = 1 << 20
+
+
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Linear(512, 512), nn.ReLU(), nn.Linear(512, 512))
+
+    def forward(self, batch):
+        return self.layers(batch)
+
+
+def train_step(model, kept):
+    model(torch.ones(64, 512, device="cuda")).sum().backward()
+    kept.append(torch.empty(24 * MIB, dtype=torch.uint8, device="cuda"))  # the leak
+
+
+def main():
+    model, kept = Model().cuda(), []
+    train_step(model, kept)
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        for _ in range(3):
+            train_step(model, kept)
+    profile.export_chrome_trace("torch.json")
+    torch.cuda.empty_cache()
+    try:
+        for _ in itertools.count():
+            train_step(model, kept)
+    finally:
+        segments = torch.cuda.memory_snapshot()
+        print(
+            json.dumps(
+                {
+                    "pid": os.getpid(),
+                    "peak": torch.cuda.max_memory_allocated(),
+                    "peak_reserved": torch.cuda.max_memory_reserved(),
+                    "allocated": torch.cuda.memory_allocated(),
+                    "reserved": torch.cuda.memory_reserved(),
+                    "segments": {
+                        segment["address"]: [
+                            [block["size"], block["state"]] for block in segment["blocks"]
+                        ]
+                        for segment in segments
+                    },
+                }
+            )
+        )
+
+
+main()

@@ -1,0 +1,351 @@
+#include "export/chrome_tracks.h"
+
+#include "export/chrome_marks.h"
+#include "util/text.h"
+
+#define DEFAULT_MOST_EVENTS 500000
+
+/* Above any real pid, whose last digits it keeps. */
+#define PID_STRIDE 10000000
+
+/* The key of the counter that is not a device's. */
+#define RSS 1
+
+static void write_points(const struct walker *walker, uint64_t key, struct kept_points kept)
+{
+    struct short_text name = key == RSS ? (struct short_text){"host"} : text_device(key);
+
+    for (const struct point *point = kept.points; point < kept.points + kept.count; point++) {
+        struct trace_writer *writer = chrome_begin(
+            walker, (struct trace_event){'C', NULL, name.text, .wall_ns = point->wall_ns});
+
+        if (key != RSS)
+            trace_number(writer, "allocated bytes", point->levels.inner_bytes);
+        trace_number(writer, key == RSS ? "RSS bytes (sampled)" : "reserved bytes",
+                     point->levels.outer_bytes);
+        trace_end(writer);
+    }
+}
+
+/* Shows a level that was set earlier and still holds. */
+static void hold(const struct walker *walker, struct counter *counter, uint64_t wall_ns)
+{
+    write_points(walker, counter->key, thinner_flush(&counter->thinner));
+    write_points(walker, counter->key, (struct kept_points){{{wall_ns, counter->last.levels}}, 1});
+}
+
+static void enter_window(const struct walker *walker, struct counter *counter)
+{
+    uint64_t from_ns = tracks_of(walker)->window.from_ns;
+
+    if (counter->last.wall_ns && counter->last.wall_ns < from_ns &&
+        !walker->walk->request->steps.is_set) {
+        hold(walker, counter, from_ns);
+        counter->is_shown = true;
+    }
+}
+
+static struct counter *counter_of(struct walker *walker, uint64_t key)
+{
+    struct state *state = walker->state;
+
+    VECTOR_EACH(counter, &state->counters)
+        if (counter->key == key)
+            return counter;
+    struct counter *counter = VECTOR_ADD(&state->counters);
+    counter->key = key;
+    return counter;
+}
+
+static void add_point(struct walker *walker, uint64_t key, struct point point)
+{
+    struct tracks *tracks = tracks_of(walker);
+    struct counter *counter = counter_of(walker, key);
+
+    if (point.wall_ns > tracks->window.to_ns)
+        return;
+    /* Threads may read the clock in one order and write in another, and viewers sort by time. */
+    point.wall_ns = point.wall_ns > counter->last.wall_ns ? point.wall_ns : counter->last.wall_ns;
+    if (is_shown(walker, point.wall_ns)) {
+        enter_window(walker, counter);
+        struct kept_points kept = thinner_add(&counter->thinner, tracks->thinning, point);
+        if (kept.count)
+            write_points(walker, key, kept);
+    }
+    counter->is_shown = is_shown(walker, point.wall_ns);
+    counter->last = point;
+}
+
+static void end_step(struct walker *walker, uint64_t wall_ns)
+{
+    struct state *state = walker->state;
+    char name[32];
+    struct trace_event event = {'X', "step", name, .wall_ns = state->step_began_ns,
+                                .end_wall_ns = wall_ns};
+
+    if (!step_window_has(&walker->walk->request->steps, state->step))
+        return;
+    state->shown_step_ns = wall_ns;
+    if (!walker->pacer || !state->step_began_ns || !chrome_clip(walker, &event))
+        return;
+    snprintf(name, sizeof name, "step %llu", (unsigned long long)state->step);
+    event.tid = chrome_tid(walker, LANE_STEPS);
+
+    struct trace_writer *writer = chrome_begin(walker, event);
+    trace_text(writer, "device", text_device(walker->pacer).text);
+    trace_number(writer, "peak allocated bytes", state->step_peak_bytes);
+    trace_end(writer);
+}
+
+/* Call before the counters hear of whatever began the step. */
+static void follow_steps(struct walker *walker, uint64_t wall_ns)
+{
+    struct state *state = walker->state;
+
+    if (walker_step(walker) == state->step)
+        return;
+    end_step(walker, wall_ns);
+    state->step = walker_step(walker);
+    state->step_began_ns = wall_ns;
+    VECTOR_EACH(counter, &state->counters) {
+        if (counter->key == walker->pacer)
+            state->step_peak_bytes = counter->last.levels.inner_bytes;
+        if (!counter->is_shown && counter->last.wall_ns && walker->walk->request->steps.is_set &&
+            is_shown(walker, wall_ns))
+            hold(walker, counter, wall_ns);
+        counter->is_shown &= walker_is_in_steps(walker);
+    }
+}
+
+static void on_changed(struct walker *walker, const struct device *device,
+                       const struct change *change)
+{
+    struct state *state = walker->state;
+    struct point point = {wall_of(walker, change->time_ns),
+                          {device->allocated.total.bytes, device->reserved.total.bytes}};
+
+    follow_steps(walker, point.wall_ns);
+    if (device->facts.id == walker->pacer && point.levels.inner_bytes > state->step_peak_bytes)
+        state->step_peak_bytes = point.levels.inner_bytes;
+    add_point(walker, device->facts.id, point);
+    if (!tracks_of(walker)->thinning.length && (int64_t)change->allocated.bytes > 0 &&
+        is_shown(walker, point.wall_ns))
+        chrome_mark_allocation(walker, device, change);
+}
+
+static void add_timeline(struct walker *walker, uint64_t key, const struct timeline *timeline,
+                         uint64_t until_wall_ns)
+{
+    uint64_t seen_ns = ((struct state *)walker->state)->seen_ns;
+
+    for (size_t at = 0; at < timeline->points.count; at++) {
+        uint64_t time_ns = timeline->scale.start_ns + (at << timeline->scale.span_shift);
+
+        if (time_ns + (UINT64_C(1) << timeline->scale.span_shift) > seen_ns &&
+            wall_of(walker, time_ns) < until_wall_ns)
+            add_point(walker, key,
+                      (struct point){wall_of(walker, time_ns), timeline->points.items[at]});
+    }
+}
+
+/* Where the events were not kept, a checkpoint still has a coarse timeline. It has no steps. */
+static void add_past(struct walker *walker, uint64_t until_wall_ns)
+{
+    const struct export_request *request = walker->walk->request;
+    const struct ledger *ledger = &walker->ledger;
+    struct state *state = walker->state;
+
+    state->owes_past = false;
+    if (request->steps.is_set)
+        return;
+    VECTOR_EACH(device, &ledger->devices)
+        if (export_wants_device(request, device->facts.id))
+            add_timeline(walker, device->facts.id, &device->timeline, until_wall_ns);
+    if (!request->device)
+        add_timeline(walker, RSS, &ledger->host_timeline, UINT64_MAX);
+    VECTOR_EACH(oom, &ledger->failures.ooms)
+        if (oom->facts.time_ns > state->seen_ns && export_wants_device(request, oom->facts.device))
+            chrome_mark_oom(walker, oom);
+    VECTOR_EACH(alert, &ledger->alerts)
+        if (alert->time_ns > state->seen_ns)
+            chrome_mark_alert(walker, alert->device, alert->time_ns,
+                              ledger_text(ledger, alert->text));
+}
+
+/* Pids repeat across hosts, across exec, and in the trace that we are added to. */
+static uint64_t pid_of(const struct walker *walker)
+{
+    uint64_t pid = walker->member->ledger->process.pid, twins = tracks_of(walker)->is_guest;
+
+    for (size_t at = 0; at < walker->index; at++)
+        twins += tracks_of(walker)->job->members.items[at].ledger->process.pid == pid;
+    return twins < INT32_MAX / PID_STRIDE ? pid + twins * PID_STRIDE : INT32_MAX - walker->index;
+}
+
+static void add_present(struct walker *walker)
+{
+    VECTOR_EACH(device, &walker->ledger.devices)
+        if (device->timeline.points.count &&
+            export_wants_device(walker->walk->request, device->facts.id))
+            add_point(walker, device->facts.id,
+                      (struct point){wall_of(walker, walker->ledger.process.now_ns),
+                                     device->timeline.scale.now});
+}
+
+static void on_restored(struct walker *walker, bool is_first)
+{
+    const struct ledger *ledger = &walker->ledger;
+    const struct device *pacer = ledger_find_device(ledger, walker->pacer);
+    struct state *state = walker->state;
+
+    if (is_first)
+        state->pid = pid_of(walker);
+    else
+        end_step(walker, wall_of(walker, state->seen_ns));
+    state->step = walker_step(walker);
+    state->step_peak_bytes = pacer ? pacer->steps.state.peak_bytes : 0;
+    state->step_began_ns = pacer && pacer->steps.state.began_ns
+                               ? wall_of(walker, pacer->steps.state.began_ns)
+                               : walker->member->ledger->process.start_wall_ns;
+    state->owes_past = ledger->process.is_dump;
+    if (!state->owes_past) {
+        add_past(walker, UINT64_MAX);
+        add_present(walker);
+    }
+}
+
+static void on_recalled(struct walker *walker, const struct event_row *row)
+{
+    if (((struct state *)walker->state)->owes_past)
+        add_past(walker, row->wall_ns);
+    if (row->device && row->allocated_bytes != UNKNOWN && row->reserved_bytes != UNKNOWN)
+        add_point(walker, row->device,
+                  (struct point){row->wall_ns, {row->allocated_bytes, row->reserved_bytes}});
+}
+
+static bool is_rss_sample(const struct walker *walker, const struct record *record)
+{
+    return record->kind == RECORD_HOST_SAMPLE && record->host.rss_bytes != UNKNOWN &&
+           !walker->walk->request->device;
+}
+
+static void on_record(struct walker *walker, const struct record *record, struct payload payload)
+{
+    ((struct state *)walker->state)->seen_ns = walker->ledger.process.now_ns;
+    if (record->kind == RECORD_STEP)
+        follow_steps(walker, wall_of(walker, record->time_ns));
+    else if (record->kind == RECORD_ALERT)
+        chrome_mark_alert(walker, record->device, record->time_ns, payload.data);
+    else if (is_rss_sample(walker, record))
+        add_point(walker, RSS,
+                  (struct point){wall_of(walker, record->time_ns),
+                                 {record->host.rss_bytes, record->host.rss_bytes}});
+}
+
+static void name_process(const struct walker *walker)
+{
+    const struct ledger *ledger = walker->member->ledger;
+    AUTO_FREE char *process = export_process_name(ledger);
+    AUTO_FREE char *name = alloc_printf(
+        "%s%s: %s%s%s", tracks_of(walker)->is_guest ? "Memory of " : "", process,
+        ledger_label(ledger, "command"), walker->row.is_simulated ? " (simulated GPU)" : "",
+        walker->row.is_incomplete ? " (incomplete)" : "");
+
+    trace_name(tracks_of(walker)->writer, "process_name", ((struct state *)walker->state)->pid, 0,
+               name);
+}
+
+static void on_finished(struct walker *walker)
+{
+    struct tracks *tracks = tracks_of(walker);
+    struct state *state = walker->state;
+    uint64_t now_ns = walker->ledger.process.now_ns, end_ns = wall_of(walker, now_ns);
+
+    if (state->owes_past)
+        add_past(walker, UINT64_MAX);
+    if (walker->ledger.process.is_dump)
+        add_present(walker);
+    end_step(walker, end_ns);
+    VECTOR_EACH(region, &walker->ledger.regions.open)
+        chrome_mark_region(walker, region, now_ns, true);
+    VECTOR_EACH(counter, &state->counters) {
+        enter_window(walker, counter);
+        write_points(walker, counter->key, thinner_flush(&counter->thinner));
+        if (counter->is_shown)
+            hold(walker, counter, end_ns < tracks->window.to_ns ? end_ns : tracks->window.to_ns);
+    }
+    name_process(walker);
+    tracks->is_complete &= !walker->row.is_incomplete;
+    VECTOR_FREE(&state->counters);
+}
+
+/* The state is the time of the process's last point. */
+static void count_point(struct walker *walker, uint64_t wall_ns)
+{
+    uint64_t *last_ns = walker->state;
+
+    if (!is_shown(walker, wall_ns)) {
+        *last_ns = 0;
+        return;
+    }
+    tracks_of(walker)->points++;
+    tracks_of(walker)->span_ns += *last_ns && wall_ns > *last_ns ? wall_ns - *last_ns : 0;
+    *last_ns = wall_ns > *last_ns ? wall_ns : *last_ns;
+}
+
+static void count_change(struct walker *walker, const struct device *device,
+                         const struct change *change)
+{
+    (void)device;
+    count_point(walker, wall_of(walker, change->time_ns));
+}
+
+static void count_record(struct walker *walker, const struct record *record, struct payload payload)
+{
+    (void)payload;
+    if (is_rss_sample(walker, record))
+        count_point(walker, wall_of(walker, record->time_ns));
+}
+
+static void count_recalled(struct walker *walker, const struct event_row *row)
+{
+    count_point(walker, row->wall_ns);
+}
+
+static void choose_thinning(struct tracks *tracks, const struct export_request *request)
+{
+    static const struct visitor visitor = {sizeof(uint64_t), .changed = count_change,
+                                           .after = count_record, .recalled = count_recalled};
+    struct export_request quiet = *request;
+
+    quiet.notes = NULL;
+    walk_job(&(struct walk){&quiet, &visitor, tracks, .activity = "counting the events"},
+             tracks->job);
+    tracks->thinning =
+        thinning_for(tracks->points, tracks->span_ns, request->most_events ?: DEFAULT_MOST_EVENTS);
+    if (tracks->thinning.length)
+        export_note(request,
+                    "of %s events, the counters keep the highs and lows, and single allocations "
+                    "are left out. "
+                    "To see them all, choose fewer with --steps or raise --max-events.",
+                    text_count(tracks->points).text);
+}
+
+bool chrome_write_tracks(struct trace_writer *writer, const struct export_request *request,
+                         const struct job *job, const struct time_window *window)
+{
+    static const struct visitor visitor = {sizeof(struct state),
+                                           .restored = on_restored,
+                                           .changed = on_changed,
+                                           .failed = chrome_mark_oom,
+                                           .region_ended = chrome_mark_ended_region,
+                                           .after = on_record,
+                                           .recalled = on_recalled,
+                                           .finished = on_finished};
+    struct tracks tracks = {writer, job, window ? *window : (struct time_window){0, UINT64_MAX},
+                            window != NULL, job_is_complete(job)};
+
+    choose_thinning(&tracks, request);
+    walk_job(&(struct walk){request, &visitor, &tracks, writer->out}, job);
+    return tracks.is_complete;
+}

@@ -1,0 +1,17 @@
+/* frames.h: a stack as other tools' viewers should show it. */
+#pragma once
+
+#include "ledger/catalog.h"
+
+/* The depth of the first frame to show. PyTorch's native frames bury the Python ones, so those are
+ * left out unless asked for, or unless the line to blame is among them. */
+uint64_t frames_first_shown(const struct catalog *catalog, const struct stack *stack,
+                            bool with_native);
+
+/* What a frame is called and where it is, with control characters escaped. Never empty. */
+struct frame_names {
+    char *function, *file;
+};
+
+struct frame_names frames_name(const struct catalog *catalog, const struct frame *frame);
+void frame_names_free(struct frame_names *names);

@@ -1,0 +1,281 @@
+/* pprof.c: a heap profile in pprof's protocol buffer. Its repeated fields may interleave, so each
+ * string, function and location is written when it is first needed. */
+#include "analysis/categories.h"
+#include "export/formats.h"
+#include "export/frames.h"
+#include "export/profile.h"
+#include "util/text.h"
+#include "util/varint.h"
+
+/* The field numbers of profile.proto. */
+enum {
+    PROFILE_SAMPLE_TYPE = 1,
+    PROFILE_SAMPLE,
+    PROFILE_MAPPING,
+    PROFILE_LOCATION,
+    PROFILE_FUNCTION,
+    PROFILE_STRING,
+    PROFILE_TIME_NS = 9,
+    PROFILE_DURATION_NS,
+    PROFILE_COMMENT = 13,
+    PROFILE_DEFAULT_SAMPLE_TYPE
+};
+enum {
+    SAMPLE_LOCATION = 1,
+    SAMPLE_VALUE,
+    SAMPLE_LABEL
+};
+enum {
+    MAPPING_ID = 1,
+    MAPPING_FILE = 5,
+    MAPPING_HAS_FUNCTIONS = 7,
+    MAPPING_HAS_FILES,
+    MAPPING_HAS_LINES
+};
+enum {
+    LOCATION_ID = 1,
+    LOCATION_MAPPING,
+    LOCATION_LINE = 4
+};
+enum {
+    FUNCTION_ID = 1,
+    FUNCTION_NAME,
+    FUNCTION_FILE = 4
+};
+enum {
+    WIRE_NUMBER = 0,
+    WIRE_BYTES = 2
+};
+
+/* Each gives two values: blocks and bytes. The last is there only if a device ran out. */
+static const struct {
+    enum export_moment moment;
+    const char *objects, *space;
+} moments[] = {
+    {AT_PEAK, "peak_objects", "peak_space"},
+    {AT_END, "inuse_objects", "inuse_space"},
+    {AT_OOM, "oom_objects", "oom_space"},
+};
+
+struct pprof {
+    FILE *out;
+    const struct export_request *request;
+    size_t moment_count;
+    struct catalog texts;
+    struct map strings;   /* an id in `texts` -> its index in the profile */
+    struct map functions; /* the indexes of a name and a file -> id */
+    struct map frames;    /* 1 + a frame of the current ledger -> its location's id */
+    uint64_t location_count;
+};
+
+static void add_number(byte_vector *message, unsigned field, uint64_t value)
+{
+    varint_append(message, field << 3 | WIRE_NUMBER);
+    varint_append(message, value);
+}
+
+static void add_bytes(byte_vector *message, unsigned field, const char *data, size_t size)
+{
+    varint_append(message, field << 3 | WIRE_BYTES);
+    varint_append(message, size);
+    VECTOR_APPEND(message, data, size);
+}
+
+/* A message of fields 1 and 2: a type and its unit, a label's key and text, a function and line. */
+static void add_pair(byte_vector *message, unsigned field, uint64_t first, uint64_t second)
+{
+    byte_vector pair = {0};
+
+    add_number(&pair, 1, first);
+    add_number(&pair, 2, second);
+    add_bytes(message, field, pair.items, pair.count);
+    VECTOR_FREE(&pair);
+}
+
+/* These two free what they write. */
+static void write_fields(struct pprof *pprof, byte_vector *fields)
+{
+    fwrite(fields->items, 1, fields->count, pprof->out);
+    VECTOR_FREE(fields);
+}
+
+static void write_message(struct pprof *pprof, unsigned field, byte_vector *message)
+{
+    byte_vector fields = {0};
+
+    add_bytes(&fields, field, message->items, message->count);
+    write_fields(pprof, &fields);
+    VECTOR_FREE(message);
+}
+
+static uint64_t string_index(struct pprof *pprof, const char *text)
+{
+    AUTO_FREE char *escaped = text_escaped(text, ESCAPE_CONTROLS);
+    uint64_t id = catalog_intern(&pprof->texts, escaped);
+    byte_vector string = {0};
+
+    if (id && !map_get(&pprof->strings, id)) {
+        map_put(&pprof->strings, id, pprof->strings.count + 1);
+        VECTOR_APPEND(&string, escaped, strlen(escaped));
+        write_message(pprof, PROFILE_STRING, &string);
+    }
+    return id ? map_get(&pprof->strings, id) : 0;
+}
+
+/* With no system name, pprof doesn't take "<module>" for a C++ template and strip it. */
+static uint64_t function_id(struct pprof *pprof, const char *function, const char *file)
+{
+    uint64_t name_index = string_index(pprof, function), file_index = string_index(pprof, file);
+    uint64_t key = name_index << 32 | file_index;
+    byte_vector message = {0};
+
+    if (!map_get(&pprof->functions, key)) {
+        map_put(&pprof->functions, key, pprof->functions.count + 1);
+        add_number(&message, FUNCTION_ID, pprof->functions.count);
+        add_number(&message, FUNCTION_NAME, name_index);
+        add_number(&message, FUNCTION_FILE, file_index);
+        write_message(pprof, PROFILE_FUNCTION, &message);
+    }
+    return map_get(&pprof->functions, key);
+}
+
+static uint64_t location_id(struct pprof *pprof, const struct catalog *catalog,
+                            const struct frame *frame)
+{
+    uint64_t key = 1 + (uint64_t)(frame - catalog->frames.items);
+    byte_vector message = {0};
+
+    if (map_get(&pprof->frames, key))
+        return map_get(&pprof->frames, key);
+    struct frame_names names = frames_name(catalog, frame);
+    add_number(&message, LOCATION_ID, ++pprof->location_count);
+    add_number(&message, LOCATION_MAPPING, 1);
+    add_pair(&message, LOCATION_LINE,
+             function_id(pprof, key > 1 ? names.function : "(no stack)", names.file), frame->line);
+    write_message(pprof, PROFILE_LOCATION, &message);
+    frame_names_free(&names);
+    map_put(&pprof->frames, key, pprof->location_count);
+    return pprof->location_count;
+}
+
+static void add_label(struct pprof *pprof, byte_vector *sample, const char *key, const char *text)
+{
+    if (*text)
+        add_pair(sample, SAMPLE_LABEL, string_index(pprof, key), string_index(pprof, text));
+}
+
+/* As text, since pprof gives numbers a unit and drops those that are 0. */
+static void add_number_label(struct pprof *pprof, byte_vector *sample, const char *key,
+                             uint64_t value)
+{
+    AUTO_FREE char *text = alloc_printf("%llu", (unsigned long long)value);
+    add_label(pprof, sample, key, value == UNKNOWN ? "" : text);
+}
+
+static void write_sample(struct pprof *pprof, const struct profile_part *part, uint64_t id,
+                         const struct share *shares)
+{
+    const struct catalog *catalog = &part->ledger->catalog;
+    const struct stack *stack = catalog_stack(catalog, id);
+    byte_vector sample = {0};
+
+    if (!stack->count)
+        add_number(&sample, SAMPLE_LOCATION,
+                   location_id(pprof, catalog, catalog_frame(catalog, 0)));
+    for (uint64_t depth = frames_first_shown(catalog, stack, pprof->request->with_native);
+         depth < stack->count; depth++)
+        add_number(&sample, SAMPLE_LOCATION,
+                   location_id(pprof, catalog, catalog_stack_frame(catalog, stack, depth)));
+    for (size_t at = 0; at < pprof->moment_count; at++) {
+        add_number(&sample, SAMPLE_VALUE, shares[at].count);
+        add_number(&sample, SAMPLE_VALUE, shares[at].bytes);
+    }
+    add_label(pprof, &sample, "device", text_device(part->device->facts.id).text);
+    add_label(pprof, &sample, "category", category_name(category_of(catalog, id)));
+    add_label(pprof, &sample, "op", catalog_text(catalog, stack->op));
+    add_label(pprof, &sample, "owner", catalog_text(catalog, stack->owner));
+    add_number_label(pprof, &sample, "rank", ledger_rank(part->ledger));
+    add_number_label(pprof, &sample, "pid", part->ledger->process.pid);
+    write_message(pprof, PROFILE_SAMPLE, &sample);
+}
+
+static void write_part(struct pprof *pprof, const struct profile_part *part)
+{
+    struct sample {
+        uint64_t key; /* 1 + the stack */
+        struct share shares[COUNT_OF(moments)];
+    };
+    struct map samples = {0};
+    holding_list holdings = {0};
+
+    for (size_t at = 0; at < pprof->moment_count; at++) {
+        profile_list_holdings(part, moments[at].moment, &holdings);
+        VECTOR_EACH(holding, &holdings)
+            MAP_INSERT(&samples, struct sample, holding->stack + 1)->shares[at] = holding->share;
+    }
+    MAP_EACH(struct sample, sample, &samples)
+        write_sample(pprof, part, sample->key - 1, sample->shares);
+    map_free(&pprof->frames);
+    map_free(&samples);
+    VECTOR_FREE(&holdings);
+}
+
+/* A mapping that has its symbols keeps pprof from looking for a binary. */
+static void write_mapping(struct pprof *pprof, const struct ledger *ledger)
+{
+    byte_vector mapping = {0};
+
+    add_number(&mapping, MAPPING_ID, 1);
+    add_number(&mapping, MAPPING_FILE, string_index(pprof, ledger_label(ledger, "command")));
+    add_number(&mapping, MAPPING_HAS_FUNCTIONS, true);
+    add_number(&mapping, MAPPING_HAS_FILES, true);
+    add_number(&mapping, MAPPING_HAS_LINES, true);
+    write_message(pprof, PROFILE_MAPPING, &mapping);
+}
+
+static void write_header(struct pprof *pprof, const struct ledger *ledger)
+{
+    const struct export_request *request = pprof->request;
+    byte_vector fields = {0};
+
+    write_message(pprof, PROFILE_STRING, &(byte_vector){0});
+    write_mapping(pprof, ledger);
+    for (size_t at = 0; at < pprof->moment_count; at++) {
+        add_pair(&fields, PROFILE_SAMPLE_TYPE, string_index(pprof, moments[at].objects),
+                 string_index(pprof, "count"));
+        add_pair(&fields, PROFILE_SAMPLE_TYPE, string_index(pprof, moments[at].space),
+                 string_index(pprof, "bytes"));
+        if (moments[at].moment == (request->moment ?: AT_PEAK))
+            add_number(&fields, PROFILE_DEFAULT_SAMPLE_TYPE,
+                       string_index(pprof, moments[at].space));
+    }
+    add_number(&fields, PROFILE_TIME_NS, ledger->process.start_wall_ns);
+    add_number(&fields, PROFILE_DURATION_NS, ledger_elapsed_ns(ledger, ledger->process.now_ns));
+    if (job_is_simulated(request->job))
+        add_number(&fields, PROFILE_COMMENT, string_index(pprof, "Recorded on a simulated GPU."));
+    if (!job_is_complete(request->job))
+        add_number(&fields, PROFILE_COMMENT,
+                   string_index(pprof, "The recording is incomplete: see `gpumemprof report`."));
+    write_fields(pprof, &fields);
+}
+
+char *export_pprof(FILE *out, const struct export_request *request)
+{
+    struct pprof pprof = {out, request, .moment_count = COUNT_OF(moments) - 1};
+    profile_parts parts = {0};
+    char *error = profile_list_parts(request, &parts);
+
+    catalog_init(&pprof.texts);
+    VECTOR_EACH(part, &parts)
+        if (profile_oom(part))
+            pprof.moment_count = COUNT_OF(moments);
+    if (!error)
+        write_header(&pprof, parts.items[0].ledger);
+    for (size_t at = 0; at < parts.count && !error; at++)
+        write_part(&pprof, &parts.items[at]);
+    catalog_free(&pprof.texts);
+    map_free(&pprof.strings);
+    map_free(&pprof.functions);
+    VECTOR_FREE(&parts);
+    return error;
+}

@@ -1,0 +1,68 @@
+#include "export/thinner.h"
+
+enum {
+    KEPT_LOWEST,
+    KEPT_HIGHEST,
+    KEPT_MOST_RESERVED,
+    KEPT_LAST
+};
+
+/* Half of the runs may end by length, and half by a pause. */
+struct thinning thinning_for(uint64_t count, uint64_t span_ns, uint64_t most)
+{
+    uint64_t runs = most / (2 * THINNER_MOST_KEPT) ?: 1;
+
+    return count <= most ? (struct thinning){0}
+                         : (struct thinning){count / runs + 1, span_ns / runs};
+}
+
+struct kept_points thinner_flush(struct thinner *thinner)
+{
+    struct kept_points result = {0};
+
+    for (uint64_t done = 0; done < thinner->count;) {
+        unsigned next = KEPT_LAST;
+
+        for (unsigned at = 0; at < KEPT_LAST; at++)
+            if (thinner->kept[at].serial > done &&
+                thinner->kept[at].serial < thinner->kept[next].serial)
+                next = at;
+        result.points[result.count++] = thinner->kept[next].point;
+        done = thinner->kept[next].serial;
+    }
+    thinner->count = 0;
+    return result;
+}
+
+struct kept_points thinner_add(struct thinner *thinner, struct thinning thinning,
+                               struct point point)
+{
+    if (thinning.length <= 1)
+        return (struct kept_points){{point}, 1};
+
+    __auto_type kept = thinner->kept;
+    bool ends_run = thinner->count >= thinning.length ||
+                    point.wall_ns > kept[KEPT_LAST].point.wall_ns + thinning.pause_ns;
+    struct kept_points result = ends_run ? thinner_flush(thinner) : (struct kept_points){0};
+    const bool replaces[THINNER_MOST_KEPT] = {
+        [KEPT_LOWEST] =
+            point.levels
+                .inner_bytes<
+                    kept[KEPT_LOWEST].point.levels.inner_bytes, [KEPT_HIGHEST] =
+                                                                    point.levels.inner_bytes>
+                    kept[KEPT_HIGHEST]
+                .point.levels.inner_bytes,
+        [KEPT_MOST_RESERVED] =
+            point.levels.outer_bytes > kept[KEPT_MOST_RESERVED].point.levels.outer_bytes,
+        [KEPT_LAST] = true,
+    };
+
+    thinner->count++;
+    for (unsigned at = 0; at < THINNER_MOST_KEPT; at++) {
+        if (thinner->count == 1 || replaces[at]) {
+            kept[at].point = point;
+            kept[at].serial = thinner->count;
+        }
+    }
+    return result;
+}

@@ -1,0 +1,41 @@
+/* thinner.h: passes on a series of levels, or of each run of them only the extremes and the last.
+ * So peaks keep their height and their time, and a level that lasts is never left out. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "ledger/timeline.h"
+
+struct point {
+    uint64_t wall_ns;
+    struct levels levels;
+};
+
+#define THINNER_MOST_KEPT 4
+
+/* A run ends after `length` points, or at a pause. With a length of 0 or 1, all are kept. */
+struct thinning {
+    uint64_t length, pause_ns;
+};
+
+/* A zeroed one is empty. */
+struct thinner {
+    uint64_t count;
+    struct {
+        struct point point;
+        uint64_t serial;
+    } kept[THINNER_MOST_KEPT];
+};
+
+struct kept_points {
+    struct point points[THINNER_MOST_KEPT];
+    unsigned count;
+};
+
+/* For `count` points over `span_ns`, so that about `most` are kept at most. */
+struct thinning thinning_for(uint64_t count, uint64_t span_ns, uint64_t most);
+
+/* Each returns the points of the run that it ended, if any, in order. */
+struct kept_points thinner_add(struct thinner *thinner, struct thinning thinning,
+                               struct point point);
+struct kept_points thinner_flush(struct thinner *thinner);
