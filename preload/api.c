@@ -6,6 +6,7 @@
 #include "hooks/pytorch.h"
 #include "internal/client.h"
 #include "loader/objects.h"
+#include "stacks/python_exception.h"
 
 #define MOST_NAME_BYTES 1024
 #define QUERY_TIMEOUT_NS (30 * SECOND_NS)
@@ -56,18 +57,28 @@ void gpumemprof_v1_baseline(int is_segment, int gpu, uint64_t address, uint64_t 
     guest_leave(saved_errno);
 }
 
-uint64_t gpumemprof_v1_region_begin(const char *name, int wants_result)
+static uint64_t begin_region(const char *name, bool wants_result, uint64_t follows)
 {
     static _Atomic uint64_t last_id;
     int saved_errno;
 
     if (!events_begin(&saved_errno))
         return 0;
-    struct record record = {RECORD_REGION_BEGIN, .region = {++last_id, wants_result != 0}};
+    struct record record = {RECORD_REGION_BEGIN, .region = {++last_id, wants_result, follows}};
     session_emit(&record, name ? (struct payload){name, (uint32_t)strnlen(name, MOST_NAME_BYTES)}
                                : NO_PAYLOAD);
     guest_leave(saved_errno);
     return record.region.id;
+}
+
+uint64_t gpumemprof_v1_region_begin(const char *name, int wants_result)
+{
+    return begin_region(name, wants_result, 0);
+}
+
+uint64_t gpumemprof_v1_region_turn(uint64_t region)
+{
+    return begin_region(NULL, true, region);
 }
 
 void gpumemprof_v1_region_end(uint64_t region)
@@ -83,6 +94,22 @@ void gpumemprof_v1_step(void)
         session_emit(&(struct record){RECORD_STEP}, NO_PAYLOAD);
         guest_leave(saved_errno);
     }
+}
+
+void gpumemprof_v1_peak_rss(uint64_t size_bytes)
+{
+    int saved_errno;
+
+    if (events_begin(&saved_errno)) {
+        session_emit(&(struct record){RECORD_HOST_SAMPLE, .host.peak_rss_bytes = size_bytes},
+                     NO_PAYLOAD);
+        guest_leave(saved_errno);
+    }
+}
+
+int gpumemprof_v1_python_caught(void *exception, uint64_t since_ns)
+{
+    return python_report_caught_exception(exception, since_ns ?: 1);
 }
 
 static char *read_line(int fd)

@@ -19,6 +19,16 @@ EXPORTED uint64_t gpumemprof_v1_region_begin(const char *name, int wants_result)
 EXPORTED void gpumemprof_v1_region_end(uint64_t region);
 EXPORTED void gpumemprof_v1_step(void);
 
+/* Ends a region and begins one that only measures, with no event between them. */
+EXPORTED uint64_t gpumemprof_v1_region_turn(uint64_t region);
+
+/* For a caller about to lower the kernel's high-water mark, from which the report has its peak. */
+EXPORTED void gpumemprof_v1_peak_rss(uint64_t size_bytes);
+
+/* Call with the GIL. Returns whether a caught exception is about memory; if so it counts as an OOM,
+ * unless a hook has seen its failure since `since_ns` on the monotonic clock. */
+EXPORTED int gpumemprof_v1_python_caught(void *exception, uint64_t since_ns);
+
 /* Enters one of PyTorch's segments or blocks that is older than a late attachment. */
 EXPORTED void gpumemprof_v1_baseline(int is_segment, int gpu, uint64_t address,
                                      uint64_t size_bytes);

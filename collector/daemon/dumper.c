@@ -9,6 +9,7 @@
 #include "recording/reader.h"
 #include "report/text.h"
 #include "util/log.h"
+#include "util/text.h"
 
 #define MOST_ANNOUNCEMENTS 3
 
@@ -38,29 +39,50 @@ static void name_in_ledger(struct tracked *tracked, uint64_t oom_serial, const c
     tracked_record_text(tracked, (struct record){RECORD_DUMP, .dump.oom_serial = oom_serial}, name);
 }
 
-/* The first dump shows how the trouble began and the last how it ended, so others go first. */
+static bool is_in(const struct kept_dump *dump, const char *folder)
+{
+    return !folder || (text_starts_with(dump->name, folder) &&
+                       dump->name + strlen(folder) + 1 == text_basename(dump->name));
+}
+
+/* The next to remove, of those in `folder` if one is given; or NULL. The first dump shows how the
+ * trouble began and the last how it ended, so others go first. */
+static struct kept_dump *over_the_limits(const dump_list *dumps, const char *folder,
+                                         uint64_t most_dumps, uint64_t most_bytes)
+{
+    struct kept_dump *oldest[2] = {0};
+    uint64_t count = 0, total_bytes = 0;
+
+    VECTOR_EACH(dump, dumps) {
+        if (!is_in(dump, folder))
+            continue;
+        if (count < 2)
+            oldest[count] = dump;
+        count++;
+        total_bytes += dump->size_bytes;
+    }
+    return count > most_dumps || (count > 2 && total_bytes > most_bytes) ? oldest[count > 2] : NULL;
+}
+
 static void enforce_retention(struct tracked *tracked)
 {
-    __auto_type kept = &tracked->dumps.kept;
-    uint64_t most = option_value(OPTION_OOM_MAX_DUMPS), total_bytes = 0;
+    dump_list *kept = &tracked->dumps.kept;
+    struct kept_dump *victim;
 
-    VECTOR_EACH(dump, kept)
-        total_bytes += dump->size_bytes;
-    while (kept->count > most ||
-           (kept->count > 2 && total_bytes > option_value(OPTION_OOM_MAX_TOTAL_MB) << 20)) {
-        struct kept_dump *victim = &kept->items[kept->count > 2];
+    while ((victim = over_the_limits(kept, NULL, option_value(OPTION_OOM_MAX_DUMPS),
+                                     option_value(OPTION_OOM_MAX_TOTAL_MB) << 20))) {
         AUTO_FREE char *path = path_of(tracked, victim->name);
 
         folder_remove(path);
         name_in_ledger(tracked, victim->oom_serial, "");
-        total_bytes -= victim->size_bytes;
         free(victim->name);
         VECTOR_REMOVE(kept, victim - kept->items);
     }
 }
 
-/* Makes the hidden folder that a dump is built in; hosts that share the run folder race for it. */
-static char *claim_name(struct tracked *tracked, const struct oom *oom, char **temporary)
+/* Makes the hidden folder that a dump is built in; hosts that share `folder` race for it. */
+static char *claim_name(struct tracked *tracked, const char *folder, const struct oom *oom,
+                        unsigned *made, char **temporary)
 {
     const struct ledger *ledger = &tracked->ledger;
     char stamp[24];
@@ -68,10 +90,10 @@ static char *claim_name(struct tracked *tracked, const struct oom *oom, char **t
     run_format_time((time_t)(ledger_wall_ns(ledger, ledger->process.now_ns) / SECOND_NS), stamp);
     for (;;) {
         char *name = alloc_printf("oom_dump_%s_%d_%s_%u", stamp, tracked->pid,
-                                  dump_backend(ledger, oom), ++tracked->dumps.made);
-        AUTO_FREE char *path = path_of(tracked, name);
+                                  dump_backend(ledger, oom), ++*made);
+        AUTO_FREE char *path = alloc_printf("%s/%s", folder, name);
 
-        *temporary = alloc_printf("%s/" DUMPS_FOLDER "/.%s", tracked->collector->folder, name);
+        *temporary = alloc_printf("%s/.%s", folder, name);
         if (!is_folder(path) && !is_folder(*temporary)) {
             run_make_folders(*temporary); /* if this fails, so does the first file, and says why */
             return name;
@@ -81,15 +103,28 @@ static char *claim_name(struct tracked *tracked, const struct oom *oom, char **t
     }
 }
 
-static int write_whole(const struct tracked *tracked, const char *folder, const char *name,
-                       const struct ledger *ledger, const struct history *history)
+static int write_whole(const struct tracked *tracked, const char *folder, struct dump dump)
 {
     struct job others = collector_job(tracked->collector, tracked);
-    struct ledger view = *ledger;
+    struct ledger view = *dump.ledger;
 
     view.process.is_dump = true;
-    int status = dump_write(folder, &(struct dump){name, &view, history, &others});
+    dump.ledger = &view;
+    dump.others = &others;
+    int status = dump_write(folder, &dump);
     VECTOR_FREE(&others.members);
+    return status;
+}
+
+static int write_and_rename(const struct tracked *tracked, const char *temporary, const char *path,
+                            struct dump dump)
+{
+    int status = write_whole(tracked, temporary, dump);
+
+    if (status == 0 && rename(temporary, path) != 0)
+        status = -errno;
+    if (status != 0)
+        folder_remove(temporary);
     return status;
 }
 
@@ -107,16 +142,15 @@ static bool make_dump(struct tracked *tracked, const struct oom *oom)
 {
     AUTO_FREE char *temporary = NULL;
     uint64_t serial = oom ? oom->facts.serial : 0;
-    char *name = claim_name(tracked, oom, &temporary);
+    AUTO_FREE char *folder = alloc_printf("%s/" DUMPS_FOLDER, tracked->collector->folder);
+    char *name = claim_name(tracked, folder, oom, &tracked->dumps.made, &temporary);
     AUTO_FREE char *path = path_of(tracked, name);
 
     name_in_ledger(tracked, serial, name);
-    int status = write_whole(tracked, temporary, name, &tracked->ledger, &tracked->history);
-    if (status == 0 && rename(temporary, path) != 0)
-        status = -errno;
+    int status = write_and_rename(tracked, temporary, path,
+                                  (struct dump){name, &tracked->ledger, &tracked->history});
     if (status != 0) {
         complain(tracked, path, status);
-        folder_remove(temporary);
         name_in_ledger(tracked, serial, "");
         free(name);
         return false;
@@ -125,6 +159,45 @@ static bool make_dump(struct tracked *tracked, const struct oom *oom)
         (struct kept_dump){name, serial, folder_size(path), tracked->history.events.count};
     enforce_retention(tracked);
     return true;
+}
+
+/* The events up to the latest failure: what the unwinding freed afterwards explains nothing. */
+static struct history history_until_failure(const struct history *history, size_t count)
+{
+    size_t end = history->events.count;
+
+    while (end && history_at(history, end - 1)->kind != RECORD_FAILURE)
+        end--;
+    return history_slice(history, end ?: history->events.count, count);
+}
+
+int dumper_on_request(struct tracked *tracked, const struct dump_request *request, char **name)
+{
+    dump_list *requested = &tracked->dumps.requested;
+    AUTO_FREE char *temporary = NULL;
+
+    *name = claim_name(tracked, request->folder, failures_latest(&tracked->ledger.failures),
+                       &tracked->dumps.made_on_request, &temporary);
+    char *path = alloc_printf("%s/%s", request->folder, *name);
+    struct history history = history_until_failure(&tracked->history, request->most_events);
+    int status = write_and_rename(
+        tracked, temporary, path,
+        (struct dump){*name, &tracked->ledger, &history, .label = &request->label});
+
+    VECTOR_FREE(&history.events);
+    if (status != 0) {
+        free(path);
+        return status;
+    }
+    *VECTOR_ADD(requested) = (struct kept_dump){path, .size_bytes = folder_size(path)};
+    for (struct kept_dump *victim;
+         (victim = over_the_limits(requested, request->folder, request->most_dumps,
+                                   request->most_bytes));) {
+        folder_remove(victim->name);
+        free(victim->name);
+        VECTOR_REMOVE(requested, victim - requested->items);
+    }
+    return 0;
 }
 
 static void announce(struct tracked *tracked, const struct oom *oom, const char *lead)
@@ -220,7 +293,8 @@ static void settle(struct tracked *tracked, struct kept_dump *dump)
         copy_ending(&ledger, &tracked->ledger);
         int status =
             from_repeat
-                ? write_whole(tracked, folder, dump->name, &ledger, &dumps->repeat_history)
+                ? write_whole(tracked, folder,
+                              (struct dump){dump->name, &ledger, &dumps->repeat_history})
                 : dump_write_ending(folder, &(struct dump){dump->name, &ledger}, dump->event_count);
         if (status != 0)
             complain(tracked, folder, status);

@@ -3,9 +3,19 @@
 
 #include "analysis/job.h"
 #include "daemon/tracked.h"
+#include "dumps/files.h"
 
 /* The ledger has just counted an OOM. */
 void dumper_on_oom(struct tracked *tracked);
+
+struct dump_request {
+    const char *folder;
+    struct dump_label label;
+    uint64_t most_events, most_dumps, most_bytes; /* the last two, of this process's in `folder` */
+};
+
+/* Dumps an error that the job has caught. The caller frees *name. Returns 0 or -errno. */
+int dumper_on_request(struct tracked *tracked, const struct dump_request *request, char **name);
 
 /* The process has exited, or is gone. Brings its dumps up to date, and may make a last one. */
 void dumper_on_end(struct tracked *tracked);

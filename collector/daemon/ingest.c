@@ -171,6 +171,11 @@ static bool ingest(struct tracked *tracked, struct record record, struct payload
         return true;
     case RECORD_CLEANUP:
         return cleaner_ingest(tracked, record);
+    case RECORD_HOST_SAMPLE:
+        record.host = (__typeof__(record.host)){UNKNOWN, UNKNOWN, UNKNOWN,
+                                                record.host.peak_rss_bytes, UNKNOWN};
+        tracked_record(tracked, record, NO_PAYLOAD);
+        return true;
     case RECORD_EXIT:
         ingest_exit(tracked, &record);
         return true;

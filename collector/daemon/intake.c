@@ -9,7 +9,7 @@
 #include "internal/client.h"
 #include "util/log.h"
 
-#define MOST_REQUEST_BYTES 16384
+#define MOST_REQUEST_BYTES (128 << 10)
 #define BUSY_POLL_MS 5
 #define IDLE_POLL_MS 20
 #define FIRST_CLIENT_NS (5 * SECOND_NS)

@@ -4,6 +4,7 @@
 
 #include "daemon/ask.h"
 #include "daemon/dumper.h"
+#include "daemon/own_queries.h"
 #include "report/json.h"
 #include "util/text.h"
 
@@ -53,6 +54,7 @@ static const char *answer_levels(struct collector *collector, const cJSON *reque
     VECTOR_EACH(device, &tracked->ledger.devices) {
         cJSON *out = json_object(devices, NULL);
         json_text(out, "device", text_device(device->facts.id).text);
+        json_text(out, "name", ledger_text(&tracked->ledger, device->facts.name));
         json_number(out, "capacity_bytes", device->now.figures.total_bytes);
         json_number(out, "outside_bytes", device->now.figures.outside_bytes);
         json_number(out, "live_bytes", device->allocated.total.bytes);
@@ -72,6 +74,7 @@ static const char *answer_regions(struct collector *collector, const cJSON *requ
 
     if (!tracked)
         return NO_SUCH_PROCESS;
+    json_number(answer, "lost_events", tracked->ledger.process.lost_events);
     results_hand_over(&tracked->results, answer);
     return NULL;
 }
@@ -135,6 +138,11 @@ void queries_answer(struct collector *collector, const cJSON *request, int fd)
             error = queries[at].answer(collector, request, answer);
     if (strcmp(json_get_text(request, "query"), "cleanup") == 0)
         error = pass_on_cleanup(collector, request, &fd);
+    own_query *own = own_query_named(json_get_text(request, "query"));
+    if (own) {
+        struct tracked *tracked = process_in(collector, request);
+        error = tracked ? own(tracked, request, answer) : NO_SUCH_PROCESS;
+    }
     if (error) {
         cJSON_ReplaceItemInObject(answer, "ok", cJSON_CreateFalse());
         json_text(answer, "error", error);

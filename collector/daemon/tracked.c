@@ -140,6 +140,9 @@ void tracked_free(struct tracked *tracked)
     VECTOR_EACH(dump, &tracked->dumps.kept)
         free(dump->name);
     VECTOR_FREE(&tracked->dumps.kept);
+    VECTOR_EACH(dump, &tracked->dumps.requested)
+        free(dump->name);
+    VECTOR_FREE(&tracked->dumps.requested);
     VECTOR_FREE(&tracked->dumps.repeat);
     VECTOR_FREE(&tracked->dumps.repeat_history.events);
     free(tracked);

@@ -25,9 +25,12 @@ struct kept_dump {
     uint64_t settled_as; /* a hash of the ending that it tells of */
 };
 
+typedef VECTOR_OF(struct kept_dump) dump_list; /* oldest first */
+
 struct dump_state {
-    VECTOR_OF(struct kept_dump) kept; /* oldest first */
-    unsigned made, announced;
+    dump_list kept;
+    dump_list requested; /* in folders that the job has named; the names are whole paths */
+    unsigned made, made_on_request, announced;
     bool announced_death;
 
     /* The latest OOM, if it was a repeat. It replaces its site's dump when the process ends. */

@@ -21,7 +21,7 @@ static void add_reason_and_backend(cJSON *out, const struct context *context)
 {
     const struct oom *oom = member_main_oom(&context->member);
 
-    json_text(out, "reason", oom ? "out_of_memory" : "ended_abruptly");
+    json_text(out, "reason", oom || context->dump->label ? "out_of_memory" : "ended_abruptly");
     json_text(out, "backend", dump_backend(context->dump->ledger, oom));
     json_bool(out, "simulated", *ledger_label(context->dump->ledger, "simulated"));
 }
@@ -56,18 +56,20 @@ static void write_metadata(FILE *out, const void *argument)
     const struct oom *oom = member_main_oom(&context->member);
     bool died_of_it = !oom || oom->facts.outcome == OUTCOME_FATAL;
     AUTO_FREE char *request = oom ? report_request(ledger, oom) : NULL;
+    struct dump_label own = {
+        died_of_it ? ledger_text(ledger, ledger->process.exception_type) : NULL,
+        died_of_it ? ledger_text(ledger, ledger->process.exception_message) : NULL, request, "{}"};
+    const struct dump_label *label = context->dump->label ?: &own;
     cJSON *root = json_object(NULL, NULL);
 
     add_reason_and_backend(root, context);
-    json_text(root, "exception_type",
-              died_of_it ? ledger_text(ledger, ledger->process.exception_type) : NULL);
-    json_text(root, "exception_message",
-              died_of_it ? ledger_text(ledger, ledger->process.exception_message) : NULL);
-    json_text(root, "context", request);
+    json_text(root, "exception_type", label->exception_type);
+    json_text(root, "exception_message", label->exception_message);
+    json_text(root, "context", label->context);
     json_text(root, "outcome", oom ? report_outcome_name(oom) : NULL);
     json_number(root, "requested_bytes", oom ? oom->facts.requested_bytes : UNKNOWN);
     json_number(root, "captured_event_count", context->event_count);
-    json_object(root, "custom_metadata");
+    json_add(root, "custom_metadata", cJSON_CreateRaw(label->custom_metadata));
     json_print(out, root);
 }
 

@@ -4,11 +4,17 @@
 #include "analysis/job.h"
 #include "dumps/history.h"
 
+/* What the job says of an error that it has caught. `custom_metadata` is a JSON object's text. */
+struct dump_label {
+    const char *exception_type, *exception_message, *context, *custom_metadata;
+};
+
 struct dump {
     const char *name;
     const struct ledger *ledger; /* at the failure */
     const struct history *history;
-    const struct job *others; /* the collector's other processes */
+    const struct job *others;       /* the collector's other processes */
+    const struct dump_label *label; /* NULL unless the job asked for the dump */
 };
 
 /* Each file is replaced in one step. Returns 0 or -errno. */

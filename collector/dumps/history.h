@@ -34,3 +34,14 @@ static inline const struct past_event *history_at(const struct history *history,
 {
     return &history->events.items[(history->oldest + index) % history->events.count];
 }
+
+/* A copy of the `count` events before index `end`, or of as many as there are. The caller frees
+ * its `events`. */
+static inline struct history history_slice(const struct history *history, size_t end, size_t count)
+{
+    struct history slice = {.capacity = count};
+
+    for (size_t index = end > count ? end - count : 0; index < end; index++)
+        *history_add(&slice) = *history_at(history, index);
+    return slice;
+}

@@ -220,27 +220,42 @@ static bool explains(struct ledger *ledger, const struct oom *oom, const struct 
                 catalog_site_key(&ledger->catalog, exception->stack));
 }
 
-void failures_apply_exception(struct ledger *ledger, const struct record *record)
+/* Returns whether it counts as an OOM. */
+static bool add_unseen_oom(struct ledger *ledger, const struct record *exception)
 {
-    const struct oom *latest = failures_latest(&ledger->failures);
-    struct record failure = *record;
-
-    ledger->process.exception_is_oom = latest && explains(ledger, latest, record);
-    if (ledger->process.exception_is_oom || !(record->flags & FLAG_FRAMEWORK))
-        return;
-    /* The exception doesn't say which GPU, so take the one that was used last. */
+    struct record failure = *exception;
     uint64_t used_ns = 0;
+
+    /* The exception doesn't say which GPU, so take the one that was used last. */
     VECTOR_EACH(device, &ledger->devices) {
-        if (!record->device && DEVICE_IS_GPU(device->facts.id) &&
+        if (!exception->device && DEVICE_IS_GPU(device->facts.id) &&
             device->now.figures.time_ns >= used_ns) {
             failure.device = (uint16_t)device->facts.id;
             used_ns = device->now.figures.time_ns;
         }
     }
+    if (!failure.device || !(exception->flags & FLAG_FRAMEWORK))
+        return false;
     failure.failure.free_bytes = UNKNOWN;
-    ledger->process.exception_is_oom = failure.device != 0;
-    if (failure.device)
-        add_oom(ledger, &failure, REPORTER_PYTHON);
+    add_oom(ledger, &failure, REPORTER_PYTHON);
+    return true;
+}
+
+void failures_apply_exception(struct ledger *ledger, const struct record *record)
+{
+    const struct oom *latest = failures_latest(&ledger->failures);
+
+    ledger->process.exception_is_oom =
+        (latest && explains(ledger, latest, record)) || add_unseen_oom(ledger, record);
+}
+
+void failures_apply_caught(struct ledger *ledger, const struct record *record)
+{
+    const struct oom *latest = failures_latest(&ledger->failures);
+
+    if (!latest || latest->facts.time_ns < record->exception.caught_since_ns ||
+        !explains(ledger, latest, record))
+        add_unseen_oom(ledger, record);
 }
 
 /* The count is the whole cgroup's, so this is an inference: it rose just as the process vanished.

@@ -58,6 +58,9 @@ void failures_apply(struct ledger *ledger, const struct record *record);
 /* Takes a RECORD_EXCEPTION that is about memory: it is the latest OOM's, or a new OOM. */
 void failures_apply_exception(struct ledger *ledger, const struct record *record);
 
+/* The same for one that the job has caught, which says nothing of how the process ends. */
+void failures_apply_caught(struct ledger *ledger, const struct record *record);
+
 /* The process has exited or is gone: decides what became of its latest OOM. */
 void failures_settle(struct ledger *ledger);
 

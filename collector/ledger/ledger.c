@@ -223,6 +223,10 @@ static void apply_rare(struct ledger *ledger, const struct record *record, struc
         ledger_add_notice(ledger, payload_text(payload, 0));
         break;
     case RECORD_EXCEPTION:
+        if (record->exception.caught_since_ns) {
+            failures_apply_caught(ledger, record);
+            break;
+        }
         process->exception_type = intern(ledger, payload, 0);
         process->exception_message = intern(ledger, payload, 1);
         if (record->flags & FLAG_OUT_OF_MEMORY)

@@ -131,14 +131,14 @@ static void end(struct ledger *ledger, struct region *region, uint64_t time_ns)
 
 void regions_apply(struct ledger *ledger, const struct record *record, struct payload payload)
 {
-    if (record->kind == RECORD_REGION_BEGIN) {
-        begin(ledger, record, payload_text(payload, 0));
-        return;
-    }
+    bool is_begin = record->kind == RECORD_REGION_BEGIN;
+
     VECTOR_EACH(region, &ledger->regions.open) {
-        if (region->facts.id == record->region.id) {
+        if (region->facts.id == (is_begin ? record->region.follows : record->region.id)) {
             end(ledger, region, record->time_ns);
-            return;
+            break;
         }
     }
+    if (is_begin)
+        begin(ledger, record, payload_text(payload, 0));
 }

@@ -24,6 +24,11 @@ enum frame_origin blame_python_origin(const char *file, const char *packages)
         return ORIGIN_LIBRARY;
     if (*file == '<')
         return ORIGIN_GENERATED;
+    /* Our wrappers are never the line to blame, wherever they are; our samples always are. */
+    if (text_ends_with(file, "/gpumemprof/samples.py"))
+        return ORIGIN_USER;
+    if (HAS_ANY(file, "/gpumemprof/python/gpumemprof/", "/gpumemprof/python/tfmemprof/"))
+        return ORIGIN_LIBRARY;
     /* A package's launcher, such as bin/torchrun, is on every stack and explains none. */
     bool is_launcher =
         name - file >= 5 && text_starts_with(name - 5, "/bin/") && !strchr(name, '.');

@@ -29,7 +29,7 @@ enum record_kind {
     RECORD_DEVICE_MEMORY = 13, /* card: as the job itself read it */
     RECORD_IDENTITY = 14,      /* texts: NAME=value, see identity.h */
     RECORD_NOTICE = 15,        /* texts: a sentence for the report */
-    RECORD_EXCEPTION = 16,     /* failure: size; texts: type and message of Python's uncaught one */
+    RECORD_EXCEPTION = 16,     /* exception; texts: type and message of one of Python's */
     RECORD_EXIT = 17,          /* exit */
     RECORD_EXEC = 18,          /* end: END_EXEC before the call, END_NOT_YET if it failed */
     RECORD_STREAM =
@@ -45,7 +45,7 @@ enum record_kind {
     RECORD_STACK = 34,       /* stack_of: the next stack; 32-bit frame ids, innermost first */
     RECORD_PROCESS = 35,     /* process; texts: host */
     RECORD_LOSS = 36,        /* loss */
-    RECORD_HOST_SAMPLE = 37, /* host */
+    RECORD_HOST_SAMPLE = 37, /* host; the job may send its peak */
     RECORD_CGROUP = 38,      /* cgroup */
     RECORD_CARD_SAMPLE = 39, /* card; struct neighbour[] */
     RECORD_DUMP = 40,        /* dump; texts: the dump's name, or none if it was removed */
@@ -157,6 +157,10 @@ struct record {
             uint64_t size_bytes, free_bytes, total_bytes;
         } failure;
         struct {
+            /* 0 if uncaught. Else the job has caught it, in a block that began then. */
+            uint64_t unused, size_bytes, caught_since_ns;
+        } exception;
+        struct {
             uint64_t total_bytes, free_bytes, others_bytes, own_bytes, began_ns;
         } card;
         struct {
@@ -168,7 +172,7 @@ struct record {
             uint32_t origin, scope;
         } frame;
         struct {
-            uint64_t id, wants_result;
+            uint64_t id, wants_result, follows; /* `follows` ends as this one begins */
         } region;
         struct {
             uint64_t address, id, is_capturing;

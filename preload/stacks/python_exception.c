@@ -40,8 +40,10 @@ static const char *type_name(const void *object)
 
 static bool is_about_memory(const char *type, const char *message)
 {
-    static const char *const signs[] = {"out of memory", "ALLOC_FAILED", "can't allocate memory",
-                                        "cudaErrorMemoryAllocation", "RESOURCE_EXHAUSTED"};
+    static const char *const signs[] = {"out of memory",         "ALLOC_FAILED",
+                                        "can't allocate memory", "cudaErrorMemoryAllocation",
+                                        "RESOURCE_EXHAUSTED",    "DEVICE_ALLOCATION_FAILED",
+                                        "HOST_ALLOCATION_FAILED"};
 
     for (size_t i = 0; i < sizeof signs / sizeof *signs; i++)
         if (strcasestr(message, signs[i]))
@@ -69,7 +71,7 @@ static uint64_t traceback_key(struct stack_cache *cache, void *exception)
 }
 
 /* Other messages may hold anything, so only one about memory is kept. */
-static bool report_if_about_memory(void *exception)
+static bool report_if_about_memory(void *exception, uint64_t caught_since_ns)
 {
     OWNED *text = python.PyObject_Str(exception);
     const char *message = (text ? python.PyUnicode_AsUTF8AndSize(text, NULL) : NULL) ?: "";
@@ -85,7 +87,8 @@ static bool report_if_about_memory(void *exception)
                        ? !strstr(type, "OutOfMemory") && !strstr(message, "CUDA")
                        : strstr(message, "can't allocate memory") != NULL;
     record.device = is_host ? DEVICE_ID(DEVICE_CPU, 0) : 0;
-    record.failure.size_bytes = number_attribute(exception, "_total_size"); /* NumPy's */
+    record.exception.size_bytes = number_attribute(exception, "_total_size"); /* NumPy's */
+    record.exception.caught_since_ns = caught_since_ns;
     /* A launcher raises its workers' errors again, with their tracebacks as the message. */
     if (!strstr(message, "Traceback") && !(is_host && guest_settings()->no_cpu))
         record.flags |= FLAG_FRAMEWORK;
@@ -100,22 +103,36 @@ static bool report_if_about_memory(void *exception)
     return true;
 }
 
+/* Follows the exceptions that were being handled as each was raised. */
+static bool report_chain(void *exception)
+{
+    bool found = false;
+
+    python.Py_IncRef(exception);
+    for (int depth = 0; exception && !found && depth < MOST_CHAINED_EXCEPTIONS; depth++) {
+        OWNED *done = exception;
+        found = report_if_about_memory(done, 0);
+        exception = python.PyException_GetContext(done);
+    }
+    python.Py_DecRef(exception);
+    return found;
+}
+
 void python_report_uncaught_exception(void)
 {
-    void *uncaught = python.PySys_GetObject("last_value"), *exception = uncaught;
-    bool found = false;
+    void *uncaught = python.PySys_GetObject("last_value");
 
     if (!uncaught ||
         python.PyObject_IsInstance(uncaught, session_recording() ? *python.base_exception
                                                                  : *python.memory_error) != 1)
         return;
-    python.Py_IncRef(exception);
-    for (int depth = 0; exception && !found && depth < MOST_CHAINED_EXCEPTIONS; depth++) {
-        OWNED *done = exception;
-        found = report_if_about_memory(done);
-        exception = python.PyException_GetContext(done);
-    }
-    python.Py_DecRef(exception);
-    if (!found)
+    if (!report_chain(uncaught))
         session_emit_texts(&(struct record){.kind = RECORD_EXCEPTION}, type_name(uncaught), "");
+}
+
+/* Not its chain: an error raised while handling an OOM is a different one. */
+bool python_report_caught_exception(void *exception, uint64_t since_ns)
+{
+    python_look_for_interpreter();
+    return python_is_ready() && report_if_about_memory(exception, since_ns);
 }

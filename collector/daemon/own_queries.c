@@ -1,0 +1,142 @@
+#include "daemon/own_queries.h"
+
+#include <limits.h>
+
+#include "analysis/pools.h"
+#include "daemon/dumper.h"
+#include "internal/options.h"
+#include "report/cleanup.h"
+#include "report/explain.h"
+#include "sampling/sampler.h"
+#include "util/text.h"
+
+static void add_leaks(cJSON *parent, const struct ledger *ledger, const struct device *device)
+{
+    leak_list leaks = outlook_leaks(ledger, device);
+    cJSON *list = json_array(parent, "leaks");
+
+    VECTOR_EACH(leak, &leaks) {
+        const struct frame *site = catalog_site(&ledger->catalog, leak->stack);
+        AUTO_FREE char *text = explain_leak(ledger, leak);
+        cJSON *out = json_object(list, NULL);
+
+        json_text(out, "file", ledger_text(ledger, site->file ?: site->module));
+        json_number(out, "line", site->line ?: UNKNOWN);
+        json_number(out, "bytes", leak->grown_bytes);
+        json_number(out, "bytes_per_step", leak->bytes_per_step);
+        json_text(out, "text", text);
+    }
+    VECTOR_FREE(&leaks);
+}
+
+static const char *answer_findings(struct tracked *tracked, const cJSON *request, cJSON *answer)
+{
+    cJSON *devices = json_array(answer, "devices");
+    struct segment_map map = {0};
+
+    (void)request;
+    VECTOR_EACH(device, &tracked->ledger.devices) {
+        cJSON *out = json_object(devices, NULL);
+
+        segment_map_take(&map, &tracked->ledger, device);
+        struct idle_summary idle = idle_of(&map);
+        json_text(out, "device", text_device(device->facts.id).text);
+        json_number(out, "stranded_bytes", idle.idle_bytes - idle.releasable_bytes);
+        add_leaks(out, &tracked->ledger, device);
+    }
+    segment_map_free(&map);
+    return NULL;
+}
+
+static const char *answer_machine(struct tracked *tracked, const cJSON *request, cJSON *answer)
+{
+    struct card_samples samples = sampler_cards(true);
+    cJSON *cards = json_array(answer, "cards");
+    struct record cgroup;
+
+    (void)request;
+    json_number(answer, "cgroup_limit_bytes",
+                sampler_cgroup(tracked->pid, &cgroup) ? cgroup.cgroup.limit_bytes : UNKNOWN);
+    VECTOR_EACH(card, &samples.cards) {
+        cJSON *out = json_object(cards, NULL);
+        json_text(out, "uuid", card->id);
+        json_number(out, "capacity_bytes", card->total_bytes);
+    }
+    card_samples_free(&samples);
+    return NULL;
+}
+
+static const char *answer_cleanups(struct tracked *tracked, const cJSON *request, cJSON *answer)
+{
+    (void)request;
+    cleanup_add_totals(answer, &tracked->ledger.process);
+    return NULL;
+}
+
+static const char *answer_keep_events(struct tracked *tracked, const cJSON *request, cJSON *answer)
+{
+    struct history *history = &tracked->history;
+    uint64_t count = json_get_number(request, "events");
+
+    if (count > option_row(OPTION_OOM_BUFFER_SIZE)->most)
+        return "events must be a count, and no more than --oom-buffer-size takes";
+    if (count > history->capacity) {
+        struct history larger = history_slice(history, history->events.count, count);
+        VECTOR_FREE(&history->events);
+        *history = larger;
+    }
+    json_number(answer, "events", history->capacity);
+    return NULL;
+}
+
+static bool is_json_object(const char *text)
+{
+    cJSON *value = *text == '{' ? cJSON_ParseWithOpts(text, NULL, true) : NULL;
+    bool is_object = value;
+
+    cJSON_Delete(value);
+    return is_object;
+}
+
+static const char *answer_dump(struct tracked *tracked, const cJSON *request, cJSON *answer)
+{
+    static char problem[PATH_MAX + 200];
+    AUTO_FREE char *name = NULL;
+    struct dump_request dump = {
+        json_get_text(request, "folder"),
+        {json_get_text(request, "exception_type"), json_get_text(request, "exception_message"),
+         json_get_text(request, "context"), json_get_text(request, "custom_metadata")},
+        json_get_number(request, "events"),
+        json_get_number(request, "max_dumps"),
+        json_get_number(request, "max_total_bytes")};
+
+    if (*dump.folder != '/' || !dump.most_events || !dump.most_dumps ||
+        !is_json_object(dump.label.custom_metadata))
+        return "a dump needs an absolute folder, limits above 0, and an object's text as "
+               "custom_metadata";
+    int status = dumper_on_request(tracked, &dump, &name);
+    if (status == 0) {
+        json_text(answer, "name", name);
+        return NULL;
+    }
+    snprintf(problem, sizeof problem, "cannot write in %s: %s. Choose another oom_dump_dir.",
+             dump.folder, strerror(-status));
+    return problem;
+}
+
+own_query *own_query_named(const char *name)
+{
+    static const struct {
+        const char *name;
+        own_query *answer;
+    } queries[] = {
+        {"findings", answer_findings}, {"machine", answer_machine},
+        {"cleanups", answer_cleanups}, {"keep_events", answer_keep_events},
+        {"dump", answer_dump},
+    };
+
+    for (size_t at = 0; at < COUNT_OF(queries); at++)
+        if (strcmp(name, queries[at].name) == 0)
+            return queries[at].answer;
+    return NULL;
+}
