@@ -1,5 +1,71 @@
-"""Where did the GPU memory go? Exact figures for functions, blocks of code and whole runs."""
+"""Where did the GPU memory go? Exact figures for functions, blocks of code and whole runs.
 
+Importing this does nothing else. Recording starts with the first profiler, tracker or step().
+"""
+
+from typing import TYPE_CHECKING
+
+from ._meter import Line
 from ._paths import ProfilerError, library_path
+from .analyzer import MemoryAnalyzer
+from .context_profiler import (
+    get_global_profiler,
+    profile_context,
+    profile_function,
+    run_folder,
+    set_global_profiler,
+    step,
+)
+from .cpu_profiler import CPUMemoryProfiler, CPUMemoryTracker
+from .events import TrackingEvent
+from .profiler import GPUMemoryProfiler
+from .results import MemorySnapshot, ProfileResult
+from .tracker import MemoryTracker
+from .utils import (
+    convert_bytes,
+    detect_torch_runtime_backend,
+    format_bytes,
+    get_gpu_info,
+    get_system_info,
+)
+from .visualizer import MemoryVisualizer
+from .watchdog import MemoryWatchdog
 
-__all__ = ["ProfilerError", "library_path"]
+# Less ProfiledModule, so that `import *` works without PyTorch.
+__all__ = [
+    "CPUMemoryProfiler",
+    "CPUMemoryTracker",
+    "GPUMemoryProfiler",
+    "Line",
+    "MemoryAnalyzer",
+    "MemorySnapshot",
+    "MemoryTracker",
+    "MemoryVisualizer",
+    "MemoryWatchdog",
+    "ProfileResult",
+    "ProfilerError",
+    "TrackingEvent",
+    "convert_bytes",
+    "detect_torch_runtime_backend",
+    "format_bytes",
+    "get_global_profiler",
+    "get_gpu_info",
+    "get_system_info",
+    "library_path",
+    "profile_context",
+    "profile_function",
+    "run_folder",
+    "set_global_profiler",
+    "step",
+]
+
+if TYPE_CHECKING:
+    from .module import ProfiledModule as ProfiledModule
+else:
+
+    def __getattr__(name):
+        if name != "ProfiledModule":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from .module import ProfiledModule
+
+        return ProfiledModule

@@ -1,0 +1,154 @@
+"""Which device is meant, and how to wait for it. Imports no framework and creates no context."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from typing import Any
+
+from ._engine import Json, engine
+from ._paths import ProfilerError
+
+HOST = -1
+
+
+def _pytorch() -> Any:
+    """PyTorch, if it has been imported whole."""
+    torch = sys.modules.get("torch")
+    return torch if hasattr(getattr(torch, "cuda", None), "device_count") else None
+
+
+def _tensorflow() -> Any:
+    tensorflow = sys.modules.get("tensorflow")
+    return tensorflow if hasattr(tensorflow, "config") else None
+
+
+def index_of(name: str) -> int | None:
+    """HOST or a GPU's index, from the engine's name for a device; None for pinned memory."""
+    kind, _, index = name.partition(":")
+    return int(index) if kind in ("cuda", "hip") else HOST if kind == "cpu" else None
+
+
+def find(devices: list[Json], index: int | None) -> Json:
+    """A device's entry in an answer, or {}. With no index, the first GPU that has been used."""
+    for entry in devices:
+        own = index_of(entry["device"])
+        if own is not None and (own == index or (index is None and own != HOST)):
+            return entry
+    return {}
+
+
+def visible_cards() -> list[Json]:
+    """The cards that the driver lists, in the order of CUDA_VISIBLE_DEVICES."""
+    cards: list[Json] = engine().query("machine")["cards"]
+    chosen = os.environ.get("CUDA_VISIBLE_DEVICES", os.environ.get("HIP_VISIBLE_DEVICES"))
+    if chosen is None:
+        return cards
+    return [
+        card
+        for word in map(str.strip, chosen.split(","))
+        for index, card in enumerate(cards)
+        if word == str(index)
+        or (word[:4] in ("GPU-", "MIG-") and card["uuid"].startswith(word[4:]))
+    ]
+
+
+def _gpu_count() -> int | None:
+    """How many GPUs the imported frameworks can use; None if none is imported."""
+    torch, tensorflow = _pytorch(), _tensorflow()
+    counts = []
+    if torch:
+        counts.append(torch.cuda.device_count())  # unlike is_available(), leaves fork usable
+    if tensorflow:
+        counts.append(len(tensorflow.config.get_visible_devices("GPU")))
+    return max(counts, default=None)
+
+
+def _has_used(index: int | None) -> bool:
+    try:
+        return bool(find(engine().query("levels")["devices"], index))
+    except ProfilerError:
+        return False
+
+
+def _has_gpu() -> bool:
+    count = _gpu_count()
+    if count or _has_used(None):
+        return True
+    try:
+        return count is None and bool(visible_cards())
+    except ProfilerError:
+        return False
+
+
+def parse(device: object) -> int | None:
+    """HOST, a GPU's index, or None for the current GPU. Takes PyTorch's and TensorFlow's names."""
+    text = str(device).strip().lower()
+    named = re.fullmatch(r"/?(?:device:)?(?:(cpu|cuda|gpu|hip|rocm)(?::(\d+))?|(\d+))", text)
+    if re.match(r"/?(mps|metal)", text):
+        raise ProfilerError(
+            f"{device!r} is Apple's MPS, which Linux does not have. Choose a CUDA or ROCm device "
+            "such as 'cuda:0', or 'cpu'."
+        )
+    if not named:
+        raise ValueError(f"{device!r} is not a device. Give an index, 'cuda:0', '/GPU:0' or 'cpu'.")
+    index = named[2] or named[3]
+    return HOST if named[1] == "cpu" else int(index) if index else None
+
+
+def choose(device: object) -> int | None:
+    """As parse(), but checks that it exists. None chooses a GPU if there is one, else the host."""
+    if device is None:
+        return None if _has_gpu() else HOST
+    index = parse(device)
+    count = None if index == HOST else _gpu_count()
+    if count is None or (index or 0) < count or _has_used(index):
+        return index
+    if count:
+        raise ValueError(f"there is no GPU {index}: this process sees {count}, counted from 0.")
+    raise ProfilerError(
+        f"cannot profile {device!r}: no GPU is available. Leave the device out, or use "
+        "CPUMemoryProfiler or CPUMemoryTracker, to follow the host's memory."
+    )
+
+
+def current() -> int | None:
+    """This thread's GPU, once PyTorch has started on one."""
+    torch = _pytorch()
+    return torch._C._cuda_getDevice() if torch and torch.cuda.is_initialized() else None
+
+
+def wait(index: int | None) -> int | None:
+    """Waits for the work queued on a GPU, or on the current one. Returns its index, if known."""
+    now = current()
+    if now is None:
+        _wait_for_tensorflow()
+        return index
+    torch, index = sys.modules["torch"], now if index is None else index
+    has_context = torch._C._cuda_hasPrimaryContext
+    # Waiting would spoil a graph that is being captured.
+    if has_context(now) and torch._C._cuda_isCurrentStreamCapturing():
+        return index
+    if has_context(index):
+        if index == now:
+            torch._C._cuda_synchronize()  # the public call costs more than a whole region
+        else:
+            torch.cuda.synchronize(index)
+    return index
+
+
+def _wait_for_tensorflow() -> None:
+    eager = sys.modules.get("tensorflow.python.eager.context")
+    context = eager.context_safe() if eager else None
+    if context and context._initialized and context.executing_eagerly():
+        # Releases before 2.12 cannot be asked.
+        getattr(sys.modules["tensorflow"].test.experimental, "sync_devices", lambda: None)()
+
+
+def backend(index: int | None) -> str:
+    if index == HOST:
+        return "cpu"
+    torch = _pytorch()
+    is_rocm = torch.version.hip if torch else os.path.exists("/dev/kfd")
+    return "rocm" if is_rocm else "cuda"

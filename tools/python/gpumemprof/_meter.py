@@ -1,0 +1,176 @@
+"""Measures stretches of time on one device. Profilers and trackers are built on this."""
+
+from __future__ import annotations
+
+import sys
+import time
+from typing import NamedTuple
+
+from . import _devices
+from ._devices import HOST
+from ._engine import NOT_RECORDING, Json, engine
+from ._host import Peak, Reading, host
+from ._paths import ProfilerError
+
+
+class Line(NamedTuple):
+    """A line of source, and what it had gained since the region began at the region's peak."""
+
+    file: str | None
+    line: int | None
+    function: str | None
+    source: str | None
+    bytes: int
+    blocks: int
+
+    def __str__(self) -> str:
+        return f"{self.bytes / (1 << 20):.1f} MiB  {self.file}:{self.line}  {self.source or ''}"
+
+
+class Level(NamedTuple):
+    allocated: int
+    reserved: int
+
+
+class Usage(NamedTuple):
+    """What happened to a device's memory during a span."""
+
+    before: Level
+    after: Level
+    peak: Level
+    allocated_bytes: int = 0
+    freed_bytes: int = 0
+    allocations: int = 0
+    frees: int = 0
+    lines: tuple[Line, ...] = ()
+
+
+def _shared(text: str | None) -> str | None:
+    return sys.intern(text) if text else None
+
+
+def _line_of(entry: Json) -> Line:
+    file, function, source = (_shared(entry[key]) for key in ("file", "function", "source"))
+    return Line(file, entry["line"], function, source, entry["bytes"], entry["count"])
+
+
+def _usage_of(entry: Json) -> Usage:
+    before = Level(entry.get("allocated_before", 0), entry.get("reserved_before", 0))
+    if "allocated_after" not in entry:
+        return Usage(before, before, before)
+    return Usage(
+        before,
+        Level(entry["allocated_after"], entry["reserved_after"]),
+        Level(entry["allocated_peak"], entry["reserved_peak"]),
+        entry["allocated_bytes"],
+        entry["freed_bytes"],
+        entry["allocations"],
+        entry["frees"],
+        tuple(map(_line_of, entry["lines"])),
+    )
+
+
+class Span:
+    """One measured stretch. Its figures are fetched when they are first read."""
+
+    __slots__ = (
+        "_blocks", "began_at", "began_ns", "ended_ns", "host_after", "host_before", "host_peak",
+        "index", "region",
+    )  # fmt: skip
+
+    def __init__(self, index: int | None, reading: Reading | None, peak: Peak | None) -> None:
+        self.index = index
+        self.host_before = self.host_after = reading
+        self.host_peak = peak
+        self.region = self.ended_ns = 0
+        self._blocks: Usage | None = None
+        self.began_at = time.time()
+        self.began_ns = time.monotonic_ns()
+
+    def receive(self, region: Json) -> None:
+        entry = _devices.find(region["devices"], self.index)
+        if entry and self.index is None:
+            self.index = _devices.index_of(entry["device"])
+        self._blocks = _usage_of(entry)
+
+    @property
+    def seconds(self) -> float:
+        if not self.ended_ns:
+            raise ProfilerError("this region has not ended: read its figures after the block.")
+        return (self.ended_ns - self.began_ns) / 1e9
+
+    @property
+    def ended_at(self) -> float:
+        return self.began_at + self.seconds
+
+    def usage(self) -> Usage:
+        if self.seconds >= 0 and self._blocks is None:
+            engine().collect()
+        if self.host_peak and self.host_before and self.host_after:
+            return self._resident(self.host_before[0], self.host_after[0], self.host_peak.bytes)
+        if self._blocks is None:
+            raise ProfilerError(f"this region has no figures. Most likely {NOT_RECORDING}")
+        return self._blocks
+
+    def _resident(self, before: int, after: int, peak: int) -> Usage:
+        """The levels are the kernel's. The counts and lines are those of CPU tensors."""
+        levels = Level(before, before), Level(after, after), Level(peak, peak)
+        blocks = self._blocks or Usage(*levels)
+        return Usage(
+            *levels, peak - before, peak - after, blocks.allocations, blocks.frees, blocks.lines
+        )
+
+
+class Meter:
+    def __init__(self, device: object, reads_host: bool = True) -> None:
+        if device is not None:
+            _devices.parse(device)  # a bad name should start no recording
+        self.engine = engine()
+        self.index = _devices.choose(device)
+        self.is_host = self.index == HOST
+        self._host = host()
+        self._reads_host = reads_host
+
+    def _read_host(self) -> Reading | None:
+        return (self._host.resident_bytes(), 0, 0.0) if self._reads_host else None
+
+    def _open(self, index: int | None, ending: Peak | None = None) -> Span:
+        if self.is_host:
+            return Span(HOST, *self._host.begin(ending))
+        return Span(index, self._read_host(), None)
+
+    def begin(self, name: str | None) -> Span:
+        """Only a span with a name is in the report, has lines, and waits for the GPU."""
+        index = self.index
+        if not self.is_host:
+            index = _devices.wait(index) if name else self.gpu_index()
+        span = self._open(index)
+        span.region = self.engine.begin(name.encode(errors="replace") if name else None, True)
+        return span
+
+    def end(self, span: Span, waits: bool = True) -> None:
+        try:
+            if waits and not self.is_host:
+                span.index = _devices.wait(span.index)
+        finally:  # a kernel's failure surfaces in the wait
+            ended_ns = time.monotonic_ns()
+            peak = span.host_peak
+            span.host_after = self._host.end(peak) if peak else self._read_host()
+            self.engine.end(span.region, span.receive)
+            span.ended_ns = ended_ns
+
+    def turn(self, span: Span) -> Span:
+        """Ends a nameless span and begins the next, so that no event falls between them."""
+        following = self._open(span.index, span.host_peak)
+        following.region = self.engine.turn(span.region, span.receive)
+        span.host_after, span.ended_ns = following.host_before, following.began_ns
+        return following
+
+    def now(self) -> Span:
+        """A span of no length."""
+        span = self.begin(None)
+        self.end(span, waits=False)
+        return span
+
+    def gpu_index(self) -> int | None:
+        return _devices.current() if self.index is None else self.index
