@@ -31,6 +31,7 @@ void dashboard_free(struct dashboard *dashboard)
     tracker_close(&dashboard->tracker);
     question_drop(&dashboard->cleanup.request);
     jobs_free(&dashboard->jobs);
+    jobs_free(&dashboard->earlier_jobs);
     for (enum view_id view = 0; view < VIEW_COUNT; view++)
         for (unsigned pane = 0; pane < MOST_PANES; pane++)
             document_free(&dashboard->panes[view][pane].lines);
@@ -154,10 +155,23 @@ void dashboard_start_tracking(struct dashboard *dashboard)
     }
     dashboard->is_waiting = true;
     dashboard->waiting_since_ns = clock_read_ns(CLOCK_REALTIME_COARSE); /* as files' times are */
-    dashboard_say(
-        dashboard, STYLE_GREEN,
-        "Waiting for the next job that starts under gpumemprof-run. Press a to choose one "
-        "that is running already.");
+    jobs_free(&dashboard->earlier_jobs);
+    dashboard->earlier_jobs = jobs_list(dashboard->only_here);
+
+    bool has_choice = dashboard->earlier_jobs.count && dashboard->earlier_jobs.items[0].is_running;
+    dashboard_say(dashboard, STYLE_GREEN, "Waiting for the next job that starts under gpumemprof-run.%s",
+                  has_choice ? " Or choose one that is running already." : "");
+    if (has_choice)
+        dashboard_show(dashboard, VIEW_JOBS);
+}
+
+/* A folder may be used again; but a job that only gains a process is not new. */
+static bool is_new(const struct dashboard *dashboard, const struct listed_job *job)
+{
+    VECTOR_EACH(earlier, &dashboard->earlier_jobs)
+        if (strcmp(earlier->folder, job->folder) == 0)
+            return !earlier->is_running && earlier->began_ns != job->began_ns;
+    return job->began_ns >= dashboard->waiting_since_ns;
 }
 
 /* One that was over before we saw it gets its profile all the same. */
@@ -176,10 +190,13 @@ static bool watch_for_jobs(struct dashboard *dashboard)
 
     if ((!is_shown && !dashboard->is_waiting) || clock_now_ns() - dashboard->listed_ns < LISTING_NS)
         return false;
+    bool was_waiting = dashboard->is_waiting;
     dashboard_list_jobs(dashboard);
     VECTOR_EACH(job, &dashboard->jobs)
-        if (dashboard->is_waiting && job->began_ns >= dashboard->waiting_since_ns)
+        if (dashboard->is_waiting && is_new(dashboard, job))
             adopt(dashboard, job->folder);
+    if (was_waiting && !dashboard->is_waiting && dashboard->view == VIEW_JOBS)
+        dashboard_show(dashboard, dashboard->tab);
     return true;
 }
 

@@ -78,7 +78,7 @@ struct dashboard {
     uint64_t alerts_told;
     bool is_waiting; /* to track the next job that starts */
     uint64_t waiting_since_ns, listed_ns;
-    job_list jobs;
+    job_list jobs, earlier_jobs; /* now; and when the wait began */
     size_t chosen_job;
     cJSON *profiles[FRAMEWORKS];
 

@@ -98,16 +98,19 @@ void gauge_put_lines(struct page *page, const struct gauge *gauge, unsigned most
                   "No GPU or tensor allocation has been seen, so there are no lines to list.");
         return;
     }
-    bool is_over = gauge->ledger->process.end_reason && !gauge->ledger->process.dump;
-    bool at_peak = !gauge->allocated_bytes || (is_over && !gauge->ledger->process.is_dump);
+    const struct ledger *ledger = gauge->ledger;
+    const struct oom *oom = failures_latest(&ledger->failures);
+    bool is_over = ledger->process.end_reason || ledger->process.is_dump;
+    bool at_peak = !gauge->allocated_bytes || (is_over && !ledger->process.dump);
 
-    table_sites(page, gauge->ledger,
-                at_peak                             ? "Held at the peak"
-                : gauge->ledger->process.end_reason ? "Held at the end"
-                                                    : "Held now",
-                sites_of_tally(&gauge->ledger->catalog, &gauge->device->allocated,
-                               at_peak ? MOMENT_PEAK : MOMENT_NOW),
-                most);
+    if (is_over && !ledger->process.dump && oom && oom->facts.device == gauge->device->facts.id)
+        table_sites(page, ledger, "Held at the failure",
+                    sites_of_holdings(&ledger->catalog, &oom->holdings), most);
+    else
+        table_sites(page, ledger, at_peak ? "Held at the peak" : is_over ? "Held at the end" : "Held now",
+                    sites_of_tally(&ledger->catalog, &gauge->device->allocated,
+                                   at_peak ? MOMENT_PEAK : MOMENT_NOW),
+                    most);
 }
 
 static void put_finding(struct page *page, enum ink ink, const char *label, const char *text)

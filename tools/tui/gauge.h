@@ -28,7 +28,8 @@ struct short_text gauge_change_text(int64_t bytes); /* "+1.50 GiB" */
 /* The one that a person would look at first; NULL for the host. */
 const struct device *gauge_main_device(const struct member *member);
 
-/* The lines that hold memory now; if none does, or the process left in order, those at the peak. */
+/* The lines that hold memory now. Of a process that is over: those at its failure, at its end if it
+ * was killed, or else at the peak. */
 void gauge_put_lines(struct page *page, const struct gauge *gauge, unsigned most);
 
 /* How many fit. A line takes two rows, and the heading and the remainder take up to three. */

@@ -85,6 +85,9 @@ static void draw_field(struct dashboard *dashboard, struct canvas *canvas, enum 
     AUTO_FREE char *padded = alloc_printf("%s%*s", field->text, (int)place.columns + 1, "");
     cell_row cells = cells_of(padded, STYLE_UNDERLINE | (is_edited ? STYLE_BOLD : 0));
     unsigned cursor = text_columns(before);
+
+    for (unsigned at = 0; is_edited && dashboard->is_edit_fresh && at < cursor && at < cells.count; at++)
+        cells.items[at].style = STYLE_REVERSE; /* typing replaces it */
     unsigned first = cursor < place.columns ? 0 : cursor + 1 - place.columns;
 
     first += !cells.items[first].glyph;

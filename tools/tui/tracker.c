@@ -415,12 +415,27 @@ bool tracker_start(struct tracker *tracker)
     return true;
 }
 
+static bool answers_soon(struct tracker *tracker)
+{
+    cJSON *answer;
+
+    if (!tracker->status.is_open && !question_ask(&tracker->status, tracker->path, ask_request("status")))
+        return true;
+    while (!question_poll(&tracker->status, &answer)) {
+        if (clock_now_ns() - tracker->status.asked_ns > STALL_NS)
+            return false;
+        clock_sleep_ns(MILLISECOND_NS);
+    }
+    cJSON_Delete(answer);
+    return true;
+}
+
 void tracker_stop(struct tracker *tracker)
 {
     if (!tracker->is_tracking)
         return;
     /* Whatever has happened up to now belongs to what was tracked. */
-    if (tracker->is_live && !tracker_is_stalled(tracker))
+    if (tracker->is_live && answers_soon(tracker))
         catch_up(tracker);
     question_drop(&tracker->status);
     tracker->is_tracking = false;

@@ -9,44 +9,45 @@
 
 /* ---- Panes */
 
+static enum ink ink_for(const struct tracker *tracker, const struct gauge *gauge)
+{
+    return gauge_percent(gauge) >= tracker->thresholds[LEVEL_CRITICAL]  ? INK_RED
+           : gauge_percent(gauge) >= tracker->thresholds[LEVEL_WARNING] ? INK_YELLOW
+                                                                        : INK_BOLD;
+}
+
+static uint64_t count_cleanups(const struct job *job)
+{
+    uint64_t count = 0;
+
+    VECTOR_EACH(member, &job->members)
+        count += member->ledger->process.cleanups;
+    return count;
+}
+
 static void write_statistics(struct page *page, const struct dashboard *dashboard, unsigned rows)
 {
     const struct tracker *tracker = &dashboard->tracker;
     const struct track *track = tracker->focus;
-    const struct short_text none = {"-"};
+    const struct short_text none = {"-"}, active = {"Active"}, idle = {"Idle"};
     struct gauge gauge = track ? tracker_gauge(tracker, track) : (struct gauge){0};
-    double percent = gauge_percent(&gauge);
-    bool is_host = track && !gauge.device;
-    uint64_t cleanups = 0;
-
-    (void)rows;
-    VECTOR_EACH(member, &tracker->job.members)
-        cleanups += member->ledger->process.cleanups;
+    bool is_host = track && !gauge.device, is_active = tracker->is_tracking || dashboard->is_waiting;
+    uint64_t recorded_ns = track ? ledger_elapsed_ns(gauge.ledger, gauge.ledger->process.now_ns) : 0;
     struct figure figures[] = {
-        {"Status",
-         tracker->is_tracking || dashboard->is_waiting ? (struct short_text){"Active"}
-                                                       : (struct short_text){"Idle"},
-         tracker->is_tracking || dashboard->is_waiting ? INK_CYAN : INK_BOLD},
+        {"Status", is_active ? active : idle, is_active ? INK_CYAN : INK_BOLD},
         {"Device", track ? gauge_name(track->device) : none},
-        {"Duration",
-         track ? text_duration(tracker->tracked_ns
-                                   ?: ledger_elapsed_ns(gauge.ledger, gauge.ledger->process.now_ns))
-               : none},
-        {"Cleanups", text_count(cleanups)},
-        {is_host ? "Current PSS" : "Current Allocated",
-         track ? text_size(gauge.allocated_bytes) : none},
-        {is_host ? "Current RSS" : "Current Reserved",
-         track ? text_size(gauge.reserved_bytes) : none},
+        {"Utilization", track ? gauge_percent_text(&gauge) : none, ink_for(tracker, &gauge)},
+        {"Cleanups", text_count(count_cleanups(&tracker->job))},
+        {is_host ? "Current PSS" : "Current Allocated", track ? text_size(gauge.allocated_bytes) : none},
+        {is_host ? "Current RSS" : "Current Reserved", track ? text_size(gauge.reserved_bytes) : none},
         {"Peak Memory", track ? text_size(gauge.peak_bytes) : none},
-        {"Utilization", track ? gauge_percent_text(&gauge) : none,
-         percent >= tracker->thresholds[LEVEL_CRITICAL]  ? INK_RED
-         : percent >= tracker->thresholds[LEVEL_WARNING] ? INK_YELLOW
-                                                         : INK_BOLD},
-        {"Allocations/s",
-         gauge.device ? text_count((uint64_t)(track->allocations_per_second + 0.5)) : none},
+        {"Tracking Duration", track ? text_duration(tracker->tracked_ns ?: recorded_ns) : none},
+        {"Allocations/s", track && !is_host ? text_count((uint64_t)track->allocations_per_second) : none},
         {"Alert Count", text_count(tracker->alert_count)},
         {"Total Events", text_count(tracker->notes.total + (track ? track->changes.total : 0))},
     };
+
+    (void)rows;
     view_put_figures(page, figures, COUNT_OF(figures));
     if (track)
         gauge_put_findings(page, &tracker->job, tracker_member(tracker, track), gauge.device);
