@@ -16,7 +16,7 @@ $(EXPORT_LIBRARY): $(call objects,$(wildcard tools/export/*.c))
 	$(AR) rcs $@ $^
 
 # `top` shares these with the dashboard. They need no ncurses.
-TOP_SOURCES := tools/tui/gauge.c tools/tui/jobs.c
+TOP_SOURCES := tools/tui/reading.c tools/tui/jobs.c
 
 $(CLI): $(call objects,$(wildcard tools/cli/*.c) $(TOP_SOURCES)) $(EXPORT_LIBRARY) $(COLLECTOR_LIBRARY)
 	$(call show,LINK,$@)

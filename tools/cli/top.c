@@ -9,8 +9,8 @@
 #include "cli/commands.h"
 #include "cli/inputs.h"
 #include "report/tables.h"
-#include "tui/gauge.h"
 #include "tui/jobs.h"
+#include "tui/reading.h"
 #include "util/log.h"
 
 #define USUAL_LINES 20
@@ -179,25 +179,26 @@ static void put_title(struct page *page, const struct job *job, const struct mem
     page_end_line(page);
 }
 
-static void put_levels(struct page *page, struct top *top, const struct gauge *gauge)
+static void put_levels(struct page *page, struct top *top, const struct reading *reading)
 {
-    uint64_t pid = gauge->ledger->process.pid,
-             device = gauge->device ? gauge->device->facts.id : HOST;
+    uint64_t pid = reading->ledger->process.pid,
+             device = reading->device ? reading->device->facts.id : HOST;
 
-    page_put(page, INK_BOLD, "%s: %s", gauge_name(device).text,
-             text_size(gauge->device ? gauge->allocated_bytes : gauge->reserved_bytes).text);
-    if (gauge->device && top->pid == pid && top->device == device)
-        page_put(page, INK_CYAN, " (%s)",
-                 gauge_change_text((int64_t)(gauge->allocated_bytes - top->allocated_bytes)).text);
-    page_put(page, INK_PLAIN, " %s, peak %s", gauge->device ? "allocated" : "RSS",
-             text_size(gauge->peak_bytes).text);
+    page_put(page, INK_BOLD, "%s: %s", reading_name(device).text,
+             text_size(reading->device ? reading->allocated_bytes : reading->reserved_bytes).text);
+    if (reading->device && top->pid == pid && top->device == device)
+        page_put(
+            page, INK_CYAN, " (%s)",
+            reading_change_text((int64_t)(reading->allocated_bytes - top->allocated_bytes)).text);
+    page_put(page, INK_PLAIN, " %s, peak %s", reading->device ? "allocated" : "RSS",
+             text_size(reading->peak_bytes).text);
     if (DEVICE_IS_GPU(device))
-        page_put(page, INK_PLAIN, ", %s reserved, %s full", text_size(gauge->reserved_bytes).text,
-                 gauge_percent_text(gauge).text);
+        page_put(page, INK_PLAIN, ", %s reserved, %s full", text_size(reading->reserved_bytes).text,
+                 reading_percent_text(reading).text);
     page_end_line(page);
     top->pid = pid;
     top->device = device;
-    top->allocated_bytes = gauge->allocated_bytes;
+    top->allocated_bytes = reading->allocated_bytes;
 }
 
 static unsigned count_lines(const char *text)
@@ -219,17 +220,17 @@ static char *write_table(struct top *top, unsigned rows)
 
     page.out = must_succeed(open_memstream(&text, &size));
     if (member) {
-        struct gauge gauge = gauge_read(member->ledger, gauge_main_device(member));
+        struct reading reading = reading_of(member->ledger, reading_main_device(member));
         uint64_t lines = top->request.lines == UNKNOWN ? USUAL_LINES : top->request.lines;
 
         put_title(&page, &top->job, member);
-        put_levels(&page, top, &gauge);
-        gauge_put_findings(&page, &top->job, member, gauge.device);
+        put_levels(&page, top, &reading);
+        reading_put_findings(&page, &top->job, member, reading.device);
         page_end_line(&page);
         fflush(page.out);
         if (rows && top->request.lines == UNKNOWN)
-            lines = gauge_lines_in(rows > count_lines(text) ? rows - count_lines(text) : 0);
-        gauge_put_lines(&page, &gauge, (unsigned)lines);
+            lines = reading_lines_in(rows > count_lines(text) ? rows - count_lines(text) : 0);
+        reading_put_lines(&page, &reading, (unsigned)lines);
     }
     fclose(page.out);
     return text;

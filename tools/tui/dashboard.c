@@ -159,7 +159,8 @@ void dashboard_start_tracking(struct dashboard *dashboard)
     dashboard->earlier_jobs = jobs_list(dashboard->only_here);
 
     bool has_choice = dashboard->earlier_jobs.count && dashboard->earlier_jobs.items[0].is_running;
-    dashboard_say(dashboard, STYLE_GREEN, "Waiting for the next job that starts under gpumemprof-run.%s",
+    dashboard_say(dashboard, STYLE_GREEN,
+                  "Waiting for the next job that starts under gpumemprof-run.%s",
                   has_choice ? " Or choose one that is running already." : "");
     if (has_choice)
         dashboard_show(dashboard, VIEW_JOBS);
@@ -216,6 +217,22 @@ static void tell_of_alerts(struct dashboard *dashboard)
     }
 }
 
+static void tell_of_ending(struct dashboard *dashboard)
+{
+    const struct tracker *tracker = &dashboard->tracker;
+    const struct member *member = tracker->focus ? tracker_member(tracker, tracker->focus) : NULL;
+    uint64_t reason = member ? member->ledger->process.end_reason : END_NOT_YET;
+
+    if (reason == END_NOT_YET || reason == END_UNWATCHED)
+        dashboard_say(
+            dashboard, STYLE_YELLOW,
+            "Its collector has gone, so the job may be running unrecorded. See collector.log.");
+    else
+        dashboard_say(dashboard, ledger_ended_badly(member->ledger) ? STYLE_RED : STYLE_GREEN,
+                      "The job is over (%s). The Overview has its report.",
+                      table_ending(member).text);
+}
+
 static bool follow_job(struct dashboard *dashboard)
 {
     struct tracker *tracker = &dashboard->tracker;
@@ -228,13 +245,7 @@ static bool follow_job(struct dashboard *dashboard)
     }
     tell_of_alerts(dashboard);
     if (was_tracking && !tracker->is_tracking) {
-        const struct member *member =
-            tracker->focus ? tracker_member(tracker, tracker->focus) : NULL;
-
-        dashboard_say(dashboard,
-                      member && ledger_ended_badly(member->ledger) ? STYLE_RED : STYLE_GREEN,
-                      "The job is over (%s). The Overview has its report.",
-                      member ? table_ending(member).text : "nothing was recorded");
+        tell_of_ending(dashboard);
         dashboard_save_profiles(dashboard, tracker);
     }
     return has_changed || cleaned || tracker_is_stalled(tracker);

@@ -60,7 +60,7 @@ static void draw_job(const struct dashboard *dashboard, struct canvas *canvas)
     AUTO_FREE char *where = alloc_printf(
         "  %s%s%spid %llu, %s  ", rank == UNKNOWN ? "" : "rank ",
         rank == UNKNOWN ? "" : text_count(rank).text, rank == UNKNOWN ? "" : ", ",
-        (unsigned long long)tracker->focus->pid, gauge_name(tracker->focus->device).text);
+        (unsigned long long)tracker->focus->pid, reading_name(tracker->focus->device).text);
 
     column = canvas_put(canvas, 1, column,
                         ledger_ended_badly(member->ledger) ? STYLE_RED | STYLE_BOLD
@@ -86,7 +86,8 @@ static void draw_field(struct dashboard *dashboard, struct canvas *canvas, enum 
     cell_row cells = cells_of(padded, STYLE_UNDERLINE | (is_edited ? STYLE_BOLD : 0));
     unsigned cursor = text_columns(before);
 
-    for (unsigned at = 0; is_edited && dashboard->is_edit_fresh && at < cursor && at < cells.count; at++)
+    for (unsigned at = 0; is_edited && dashboard->is_edit_fresh && at < cursor && at < cells.count;
+         at++)
         cells.items[at].style = STYLE_REVERSE; /* typing replaces it */
     unsigned first = cursor < place.columns ? 0 : cursor + 1 - place.columns;
 

@@ -94,7 +94,7 @@ char *profiles_save(const struct tracker *tracker)
 
     VECTOR_EACH(track, &tracker->tracks) {
         const struct member *member = tracker_member(tracker, *track);
-        const struct device *device = gauge_main_device(member);
+        const struct device *device = reading_main_device(member);
 
         if (!error && device && device->facts.id == (*track)->device && !member->is_earlier)
             error = save(&(struct subject){tracker, *track}, member->ledger);

@@ -26,17 +26,17 @@ void saving_add_summary(cJSON *out, const struct tracker *tracker, const struct 
 {
     const struct member *member = tracker_member(tracker, track);
     const struct ledger *ledger = member->ledger;
-    struct gauge gauge = tracker_gauge(tracker, track);
+    struct reading reading = tracker_reading(tracker, track);
 
-    json_number(out, "peak_memory", gauge.peak_bytes);
+    json_number(out, "peak_memory", reading.peak_bytes);
     json_number(out, "average_memory", track_average_bytes(track, ledger));
     json_seconds(out, "duration", ledger_elapsed_ns(ledger, ledger->process.now_ns));
-    json_number(out, "peak_reserved", gauge.peak_reserved_bytes);
+    json_number(out, "peak_reserved", reading.peak_reserved_bytes);
     json_text(out, "command", ledger_label(ledger, "command"));
     json_number(out, "pid", track->pid);
-    json_text(out, "device", gauge_name(track->device).text);
+    json_text(out, "device", reading_name(track->device).text);
     json_text(out, "device_name",
-              gauge.device ? ledger_text(ledger, gauge.device->facts.name) : "");
+              reading.device ? ledger_text(ledger, reading.device->facts.name) : "");
     json_text(out, "run_folder", tracker->path);
     json_bool(out, "simulated", job_is_simulated(&tracker->job));
     json_bool(out, "complete", member_is_complete(member));
@@ -63,7 +63,7 @@ static void write_rows(FILE *out, const struct tracker *tracker, enum event_layo
         row.reserved_bytes = event->reserved_bytes;
         row.change_bytes = event->change_bytes;
         row.total_bytes =
-            gauge_read(ledger, ledger_find_device(ledger, event->device)).capacity_bytes;
+            reading_of(ledger, ledger_find_device(ledger, event->device)).capacity_bytes;
         row.function = ledger_text(ledger, catalog_site(&ledger->catalog, event->stack)->function);
         row.op = ledger_text(ledger, catalog_stack(&ledger->catalog, event->stack)->op);
         events_write(&writer, &row);

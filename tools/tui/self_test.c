@@ -11,8 +11,8 @@
 #include "analysis/verdict.h"
 #include "cli/commands.h"
 #include "export/export.h"
-#include "tui/gauge.h"
 #include "tui/profiles.h"
+#include "tui/reading.h"
 #include "tui/runner.h"
 #include "util/log.h"
 
@@ -170,7 +170,7 @@ static enum outcome check_card(struct bench *bench, const char *name, const char
         return conclude(bench, SKIP, "no driver, or no card");
     if (bench->runner.status != 0 || !member)
         return blame_command(bench);
-    const struct device *device = gauge_main_device(member);
+    const struct device *device = reading_main_device(member);
     uint64_t peak_bytes = device ? device->allocated.total.peak_bytes : 0;
     uint64_t live_bytes = device ? device->allocated.total.bytes : 0;
 
@@ -277,7 +277,7 @@ static enum outcome check_framework(struct bench *bench, enum framework framewor
         return conclude(bench, SKIP, "no %s in %s", module, bench->python);
     AUTO_FREE char *command = alloc_printf("%s -m gpumemprof.samples %s", bench->python, sample);
     const struct member *member = record(bench, sample, "", command);
-    const struct device *device = member ? gauge_main_device(member) : NULL;
+    const struct device *device = member ? reading_main_device(member) : NULL;
 
     if (bench->runner.status != 0)
         return blame_command(bench);

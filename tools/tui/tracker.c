@@ -42,10 +42,10 @@ const struct member *tracker_member(const struct tracker *tracker, const struct 
     abort(); /* a job never loses a member */
 }
 
-struct gauge tracker_gauge(const struct tracker *tracker, const struct track *track)
+struct reading tracker_reading(const struct tracker *tracker, const struct track *track)
 {
     const struct ledger *ledger = tracker_member(tracker, track)->ledger;
-    return gauge_read(ledger, ledger_find_device(ledger, track->device));
+    return reading_of(ledger, ledger_find_device(ledger, track->device));
 }
 
 uint64_t track_average_bytes(const struct track *track, const struct ledger *ledger)
@@ -61,36 +61,36 @@ uint64_t track_average_bytes(const struct track *track, const struct ledger *led
 /* ---- Events */
 
 /* Takes the text. */
-static void add_note(struct tracker *tracker, const struct gauge *gauge, uint64_t wall_ns,
+static void add_note(struct tracker *tracker, const struct reading *reading, uint64_t wall_ns,
                      enum event_type type, char *text)
 {
     struct event event = {
-        wall_ns,      ++tracker->serial,    gauge->allocated_bytes, gauge->reserved_bytes,
+        wall_ns,      ++tracker->serial,    reading->allocated_bytes, reading->reserved_bytes,
         .text = text, .type = (uint8_t)type};
 
-    event.pid = gauge->ledger ? (uint32_t)gauge->ledger->process.pid : 0;
-    event.device = gauge->device ? (uint16_t)gauge->device->facts.id : HOST;
+    event.pid = reading->ledger ? (uint32_t)reading->ledger->process.pid : 0;
+    event.device = reading->device ? (uint16_t)reading->device->facts.id : HOST;
     tracker->alert_count += event_is_alert(&event);
     event_ring_add(&tracker->notes, event);
 }
 
 static void note_for_job(struct tracker *tracker, enum event_type type, const char *text)
 {
-    struct gauge gauge = {.allocated_bytes = UNKNOWN, .reserved_bytes = UNKNOWN};
+    struct reading reading = {.allocated_bytes = UNKNOWN, .reserved_bytes = UNKNOWN};
 
     if (tracker->focus)
-        gauge = tracker_gauge(tracker, tracker->focus);
-    gauge.ledger = NULL;
-    add_note(tracker, &gauge, clock_read_ns(CLOCK_REALTIME), type, alloc_printf("%s", text));
+        reading = tracker_reading(tracker, tracker->focus);
+    reading.ledger = NULL;
+    add_note(tracker, &reading, clock_read_ns(CLOCK_REALTIME), type, alloc_printf("%s", text));
 }
 
 static void check_thresholds(struct tracker *tracker, struct track *track,
-                             const struct gauge *gauge, uint64_t time_ns)
+                             const struct reading *reading, uint64_t time_ns)
 {
-    double percent = gauge_percent(gauge);
+    double percent = reading_percent(reading);
 
     /* Tensors on the host count towards its RSS, which has a track of its own. */
-    if (percent < 0 || (gauge->device && !DEVICE_IS_GPU(track->device)))
+    if (percent < 0 || (reading->device && !DEVICE_IS_GPU(track->device)))
         return;
     for (enum level level = 0; level < LEVELS; level++) {
         double threshold = tracker->thresholds[level];
@@ -100,12 +100,12 @@ static void check_thresholds(struct tracker *tracker, struct track *track,
         if (percent < threshold || track->is_over[level])
             continue;
         track->is_over[level] = true;
-        add_note(tracker, gauge, ledger_wall_ns(gauge->ledger, time_ns),
+        add_note(tracker, reading, ledger_wall_ns(reading->ledger, time_ns),
                  level == LEVEL_CRITICAL ? EVENT_CRITICAL : EVENT_WARNING,
                  alloc_printf("%s is %.1f%% full, over %g%%: %s of %s",
-                              gauge_name(track->device).text, percent, threshold,
-                              text_size(gauge->used_bytes).text,
-                              text_size(gauge->capacity_bytes).text));
+                              reading_name(track->device).text, percent, threshold,
+                              text_size(reading->used_bytes).text,
+                              text_size(reading->capacity_bytes).text));
     }
 }
 
@@ -114,7 +114,7 @@ static void on_change(void *context, const struct ledger *ledger, const struct d
 {
     struct tracker *tracker = context;
     struct track *track = track_of(tracker, ledger, device->facts.id);
-    struct gauge gauge = gauge_read(ledger, device);
+    struct reading reading = reading_of(ledger, device);
     int64_t allocated = (int64_t)change->allocated.bytes,
             reserved = (int64_t)change->reserved.bytes;
 
@@ -125,17 +125,17 @@ static void on_change(void *context, const struct ledger *ledger, const struct d
         return;
     event_ring_add(&track->changes,
                    (struct event){ledger_wall_ns(ledger, change->time_ns), ++tracker->serial,
-                                  gauge.allocated_bytes, gauge.reserved_bytes, allocated, reserved,
-                                  NULL, (uint32_t)change->stack, (uint32_t)track->pid,
+                                  reading.allocated_bytes, reading.reserved_bytes, allocated,
+                                  reserved, NULL, (uint32_t)change->stack, (uint32_t)track->pid,
                                   (uint16_t)track->device, type});
     if (change->time_ns > track->last_ns) {
         track->first_ns = track->first_ns ?: change->time_ns;
         track->byte_ns += (double)track->last_bytes * (double)(change->time_ns - track->last_ns);
         track->last_ns = change->time_ns;
     }
-    track->last_bytes = gauge.allocated_bytes;
+    track->last_bytes = reading.allocated_bytes;
     if (reserved)
-        check_thresholds(tracker, track, &gauge, change->time_ns);
+        check_thresholds(tracker, track, &reading, change->time_ns);
 }
 
 static int compare_events(const void *a, const void *b)
@@ -181,12 +181,12 @@ static void note_ooms(struct tracker *tracker, const struct ledger *ledger, stru
         if (oom->facts.time_ns <= process->last_oom_ns)
             continue;
         AUTO_FREE char *request = report_request(ledger, oom);
-        struct gauge gauge = gauge_read(ledger, ledger_find_device(ledger, oom->facts.device));
+        struct reading reading = reading_of(ledger, ledger_find_device(ledger, oom->facts.device));
 
-        gauge.allocated_bytes = oom->card.figures.allocated_bytes;
-        gauge.reserved_bytes = oom->card.figures.reserved_bytes;
+        reading.allocated_bytes = oom->card.figures.allocated_bytes;
+        reading.reserved_bytes = oom->card.figures.reserved_bytes;
         add_note(
-            tracker, &gauge, ledger_wall_ns(ledger, oom->facts.time_ns), EVENT_ERROR,
+            tracker, &reading, ledger_wall_ns(ledger, oom->facts.time_ns), EVENT_ERROR,
             alloc_printf("%s out of memory: %s", text_device(oom->facts.device).text, request));
     }
     VECTOR_EACH(oom, &ledger->failures.ooms)
@@ -199,14 +199,14 @@ static void note_alerts(struct tracker *tracker, const struct ledger *ledger, st
 {
     for (; process->alerts_seen < ledger->alerts.count; process->alerts_seen++) {
         const struct alert *alert = &ledger->alerts.items[process->alerts_seen];
-        struct gauge gauge = gauge_read(ledger, ledger_find_device(ledger, alert->device));
+        struct reading reading = reading_of(ledger, ledger_find_device(ledger, alert->device));
         bool is_leak = alert->percent == UNKNOWN;
 
         if (!is_leak &&
             alert->time_ns >= (track_of(tracker, ledger, alert->device)->first_ns ?: UINT64_MAX))
             continue;
-        gauge.allocated_bytes = gauge.reserved_bytes = UNKNOWN;
-        add_note(tracker, &gauge, ledger_wall_ns(ledger, alert->time_ns),
+        reading.allocated_bytes = reading.reserved_bytes = UNKNOWN;
+        add_note(tracker, &reading, ledger_wall_ns(ledger, alert->time_ns),
                  !is_leak && (double)alert->percent >= tracker->thresholds[LEVEL_CRITICAL]
                      ? EVENT_CRITICAL
                      : EVENT_WARNING,
@@ -222,10 +222,10 @@ static void note_cleanup(struct tracker *tracker, const struct member *member,
 
     if (ledger->process.cleanup.request == process->last_cleanup)
         return;
-    struct gauge gauge = gauge_read(ledger, gauge_main_device(member));
+    struct reading reading = reading_of(ledger, reading_main_device(member));
     process->last_cleanup = ledger->process.cleanup.request;
     if (tracker->refreshed_ns)
-        add_note(tracker, &gauge, ledger_wall_ns(ledger, ledger->process.now_ns), EVENT_CLEANUP,
+        add_note(tracker, &reading, ledger_wall_ns(ledger, ledger->process.now_ns), EVENT_CLEANUP,
                  cleanup_describe(&ledger->process.cleanup));
 }
 
@@ -235,12 +235,12 @@ static void note_ending(struct tracker *tracker, const struct member *member, st
 
     if (process->has_ended || !ledger->process.end_reason)
         return;
-    struct gauge gauge = gauge_read(ledger, gauge_main_device(member));
+    struct reading reading = reading_of(ledger, reading_main_device(member));
     process->has_ended = true;
     if (ledger->process.end_reason == END_GONE && ledger_ended_badly(ledger) &&
         (ledger->devices.count || tracker->job.members.count == 1))
         add_note(
-            tracker, &gauge, ledger_wall_ns(ledger, ledger->process.now_ns), EVENT_ERROR,
+            tracker, &reading, ledger_wall_ns(ledger, ledger->process.now_ns), EVENT_ERROR,
             alloc_printf("%s: %s", ledger_label(ledger, "command"), table_ending(member).text));
 }
 
@@ -267,7 +267,7 @@ static void look_at(struct tracker *tracker, const struct member *member)
 {
     const struct ledger *ledger = member->ledger;
     struct track *process = track_of(tracker, ledger, HOST);
-    struct gauge host = gauge_read(ledger, NULL);
+    struct reading host = reading_of(ledger, NULL);
 
     note_alerts(tracker, ledger, process);
     note_ooms(tracker, ledger, process);
@@ -275,13 +275,13 @@ static void look_at(struct tracker *tracker, const struct member *member)
     note_ending(tracker, member, process);
     VECTOR_EACH(device, &ledger->devices) {
         struct track *track = track_of(tracker, ledger, device->facts.id);
-        struct gauge gauge = gauge_read(ledger, device);
+        struct reading reading = reading_of(ledger, device);
 
         if (member->own_dump && !track->changes.total)
             event_ring_load_dump(&track->changes, member, track->device, &tracker->serial);
         update_rate(track, member, device->facts.allocations);
         if (member->is_running) /* other processes fill a card too */
-            check_thresholds(tracker, track, &gauge, ledger->process.now_ns);
+            check_thresholds(tracker, track, &reading, ledger->process.now_ns);
     }
     if (member->is_running)
         check_thresholds(tracker, process, &host, ledger->process.now_ns);
@@ -291,7 +291,7 @@ static void look_at(struct tracker *tracker, const struct member *member)
 
 static void focus_on(struct tracker *tracker, const struct member *member)
 {
-    const struct device *device = gauge_main_device(member);
+    const struct device *device = reading_main_device(member);
     tracker->focus = track_of(tracker, member->ledger, device ? device->facts.id : HOST);
 }
 
@@ -419,7 +419,8 @@ static bool answers_soon(struct tracker *tracker)
 {
     cJSON *answer;
 
-    if (!tracker->status.is_open && !question_ask(&tracker->status, tracker->path, ask_request("status")))
+    if (!tracker->status.is_open &&
+        !question_ask(&tracker->status, tracker->path, ask_request("status")))
         return true;
     while (!question_poll(&tracker->status, &answer)) {
         if (clock_now_ns() - tracker->status.asked_ns > STALL_NS)
@@ -439,7 +440,8 @@ void tracker_stop(struct tracker *tracker)
         catch_up(tracker);
     question_drop(&tracker->status);
     tracker->is_tracking = false;
-    note_for_job(tracker, EVENT_STOP, tracker->is_live ? "tracking stopped" : "the job ended");
+    note_for_job(tracker, EVENT_STOP,
+                 tracker->is_live ? "tracking stopped" : "the recording ended");
 }
 
 /* job_refresh() waits for the collector, so it is called only when that has just answered. */

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "tui/events.h"
-#include "tui/gauge.h"
 #include "tui/question.h"
+#include "tui/reading.h"
 
 enum level {
     LEVEL_WARNING,
@@ -67,7 +67,7 @@ void tracker_focus_next(struct tracker *tracker);
 void tracker_focus_pid(struct tracker *tracker, uint64_t pid);
 
 const struct member *tracker_member(const struct tracker *tracker, const struct track *track);
-struct gauge tracker_gauge(const struct tracker *tracker, const struct track *track);
+struct reading tracker_reading(const struct tracker *tracker, const struct track *track);
 
 /* The focus's changes and its process's notes, oldest first. The caller frees the list. */
 typedef VECTOR_OF(const struct event *) event_list;

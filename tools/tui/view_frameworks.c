@@ -9,14 +9,14 @@ static enum framework shown(const struct dashboard *dashboard)
 static void put_device(struct page *page, const struct ledger *ledger, const struct device *device,
                        const struct owner *owner)
 {
-    struct gauge gauge = gauge_read(ledger, device);
+    struct reading reading = reading_of(ledger, device);
 
     page_put(page, INK_PLAIN, "%7llu %-7s", (unsigned long long)ledger->process.pid,
              text_device(device->facts.id).text);
     page_put(page, INK_BOLD, "%10s", text_size(owner->allocated_bytes).text);
     page_put(page, INK_PLAIN, "%10s%10s%10s%8s  ", text_size(owner->reserved_bytes).text,
-             text_size(gauge.peak_bytes).text, text_size(gauge.capacity_bytes).text,
-             gauge_percent_text(&gauge).text);
+             text_size(reading.peak_bytes).text, text_size(reading.capacity_bytes).text,
+             reading_percent_text(&reading).text);
     page_put_cut(page, INK_DIM, ledger_text(ledger, device->facts.name));
     page_end_line(page);
 }
@@ -67,7 +67,7 @@ static void write_regions(struct page *page, const struct dashboard *dashboard, 
             }
             page_put(page, INK_BOLD, "%10s", text_size(total->peak_bytes).text);
             page_put(page, INK_PLAIN, "%10s%11s%9s%12s  %s", text_size(total->rise_bytes).text,
-                     gauge_change_text((int64_t)total->net_bytes).text,
+                     reading_change_text((int64_t)total->net_bytes).text,
                      text_count(total->count).text, text_duration(total->duration_ns).text,
                      ledger_text(ledger, total->name));
             page_end_line(page);

@@ -9,11 +9,11 @@
 
 /* ---- Panes */
 
-static enum ink ink_for(const struct tracker *tracker, const struct gauge *gauge)
+static enum ink ink_for(const struct tracker *tracker, const struct reading *reading)
 {
-    return gauge_percent(gauge) >= tracker->thresholds[LEVEL_CRITICAL]  ? INK_RED
-           : gauge_percent(gauge) >= tracker->thresholds[LEVEL_WARNING] ? INK_YELLOW
-                                                                        : INK_BOLD;
+    return reading_percent(reading) >= tracker->thresholds[LEVEL_CRITICAL]  ? INK_RED
+           : reading_percent(reading) >= tracker->thresholds[LEVEL_WARNING] ? INK_YELLOW
+                                                                            : INK_BOLD;
 }
 
 static uint64_t count_cleanups(const struct job *job)
@@ -30,19 +30,24 @@ static void write_statistics(struct page *page, const struct dashboard *dashboar
     const struct tracker *tracker = &dashboard->tracker;
     const struct track *track = tracker->focus;
     const struct short_text none = {"-"}, active = {"Active"}, idle = {"Idle"};
-    struct gauge gauge = track ? tracker_gauge(tracker, track) : (struct gauge){0};
-    bool is_host = track && !gauge.device, is_active = tracker->is_tracking || dashboard->is_waiting;
-    uint64_t recorded_ns = track ? ledger_elapsed_ns(gauge.ledger, gauge.ledger->process.now_ns) : 0;
+    struct reading reading = track ? tracker_reading(tracker, track) : (struct reading){0};
+    bool is_host = track && !reading.device,
+         is_active = tracker->is_tracking || dashboard->is_waiting;
+    uint64_t recorded_ns =
+        track ? ledger_elapsed_ns(reading.ledger, reading.ledger->process.now_ns) : 0;
     struct figure figures[] = {
         {"Status", is_active ? active : idle, is_active ? INK_CYAN : INK_BOLD},
-        {"Device", track ? gauge_name(track->device) : none},
-        {"Utilization", track ? gauge_percent_text(&gauge) : none, ink_for(tracker, &gauge)},
+        {"Device", track ? reading_name(track->device) : none},
+        {"Utilization", track ? reading_percent_text(&reading) : none, ink_for(tracker, &reading)},
         {"Cleanups", text_count(count_cleanups(&tracker->job))},
-        {is_host ? "Current PSS" : "Current Allocated", track ? text_size(gauge.allocated_bytes) : none},
-        {is_host ? "Current RSS" : "Current Reserved", track ? text_size(gauge.reserved_bytes) : none},
-        {"Peak Memory", track ? text_size(gauge.peak_bytes) : none},
+        {is_host ? "Current PSS" : "Current Allocated",
+         track ? text_size(reading.allocated_bytes) : none},
+        {is_host ? "Current RSS" : "Current Reserved",
+         track ? text_size(reading.reserved_bytes) : none},
+        {"Peak Memory", track ? text_size(reading.peak_bytes) : none},
         {"Tracking Duration", track ? text_duration(tracker->tracked_ns ?: recorded_ns) : none},
-        {"Allocations/s", track && !is_host ? text_count((uint64_t)track->allocations_per_second) : none},
+        {"Allocations/s",
+         track && !is_host ? text_count((uint64_t)track->allocations_per_second) : none},
         {"Alert Count", text_count(tracker->alert_count)},
         {"Total Events", text_count(tracker->notes.total + (track ? track->changes.total : 0))},
     };
@@ -50,15 +55,15 @@ static void write_statistics(struct page *page, const struct dashboard *dashboar
     (void)rows;
     view_put_figures(page, figures, COUNT_OF(figures));
     if (track)
-        gauge_put_findings(page, &tracker->job, tracker_member(tracker, track), gauge.device);
+        reading_put_findings(page, &tracker->job, tracker_member(tracker, track), reading.device);
 }
 
 static void write_lines(struct page *page, const struct dashboard *dashboard, unsigned rows)
 {
     if (!dashboard->tracker.focus)
         return;
-    struct gauge gauge = tracker_gauge(&dashboard->tracker, dashboard->tracker.focus);
-    gauge_put_lines(page, &gauge, gauge_lines_in(rows));
+    struct reading reading = tracker_reading(&dashboard->tracker, dashboard->tracker.focus);
+    reading_put_lines(page, &reading, reading_lines_in(rows));
 }
 
 static void write_alerts(struct page *page, const struct dashboard *dashboard, unsigned rows)
@@ -100,7 +105,7 @@ static void put_event(struct page *page, const struct event *event, const struct
     page_put(page, INK_PLAIN, "%9s", size_or_dash(event->allocated_bytes).text);
     page_put(page, INK_DIM, "%9s ", size_or_dash(event->reserved_bytes).text);
     if (change)
-        page_put(page, INK_BOLD, "%9s ", gauge_change_text(change).text);
+        page_put(page, INK_BOLD, "%9s ", reading_change_text(change).text);
     page_put_cut(page, event_is_alert(event) ? event_ink(event->type) : INK_PLAIN, context);
     page_end_line(page);
 }

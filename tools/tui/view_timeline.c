@@ -12,16 +12,16 @@ static void write_statistics(struct page *page, const struct dashboard *dashboar
     (void)rows;
     if (!dashboard->tracker.focus)
         return;
-    struct gauge gauge = tracker_gauge(&dashboard->tracker, dashboard->tracker.focus);
-    const struct ledger *ledger = gauge.ledger;
+    struct reading reading = tracker_reading(&dashboard->tracker, dashboard->tracker.focus);
+    const struct ledger *ledger = reading.ledger;
     struct figure figures[] = {
-        {"Samples", text_count(gauge.timeline->points.count)},
+        {"Samples", text_count(reading.timeline->points.count)},
         {"Duration", text_duration(ledger_elapsed_ns(ledger, ledger->process.now_ns))},
-        {gauge.device ? "Allocated Max" : "PSS Max",
-         text_size(gauge.device ? gauge.peak_bytes : ledger->process.peak_pss_bytes)},
-        {gauge.device ? "Reserved Max" : "RSS Max", text_size(gauge.peak_reserved_bytes)},
-        {gauge.device ? "Allocated Latest" : "PSS Latest", text_size(gauge.allocated_bytes)},
-        {gauge.device ? "Reserved Latest" : "RSS Latest", text_size(gauge.reserved_bytes)},
+        {reading.device ? "Allocated Max" : "PSS Max",
+         text_size(reading.device ? reading.peak_bytes : ledger->process.peak_pss_bytes)},
+        {reading.device ? "Reserved Max" : "RSS Max", text_size(reading.peak_reserved_bytes)},
+        {reading.device ? "Allocated Latest" : "PSS Latest", text_size(reading.allocated_bytes)},
+        {reading.device ? "Reserved Latest" : "RSS Latest", text_size(reading.reserved_bytes)},
     };
     view_put_figures(page, figures, COUNT_OF(figures));
 }
@@ -32,14 +32,14 @@ static void write_timeline(struct page *page, const struct dashboard *dashboard,
         view_put_no_job(page, dashboard);
         return;
     }
-    struct gauge gauge = tracker_gauge(&dashboard->tracker, dashboard->tracker.focus);
+    struct reading reading = tracker_reading(&dashboard->tracker, dashboard->tracker.focus);
 
-    if (!gauge.timeline->points.count)
+    if (!reading.timeline->points.count)
         page_wrap(page, INK_DIM, 0, "Nothing has been allocated here yet.");
-    chart_timeline(page, gauge.ledger,
-                   &(struct chart){gauge.timeline, gauge.ledger->process.now_ns,
-                                   gauge.capacity_bytes, gauge.device ? "allocated" : "PSS",
-                                   gauge.device ? "reserved" : "RSS", rows > 2 ? rows - 1 : 1});
+    chart_timeline(page, reading.ledger,
+                   &(struct chart){reading.timeline, reading.ledger->process.now_ns,
+                                   reading.capacity_bytes, reading.device ? "allocated" : "PSS",
+                                   reading.device ? "reserved" : "RSS", rows > 2 ? rows - 1 : 1});
 }
 
 static void refresh_timeline(struct dashboard *dashboard)

@@ -1,4 +1,4 @@
-/* gauge.h: one process's use of one device, or of the host, in the same terms. */
+/* reading.h: one process's use of one device, or of the host, in the same terms. */
 #pragma once
 
 #include "analysis/job.h"
@@ -8,7 +8,7 @@
 #define HOST DEVICE_NONE
 
 /* Sizes may be UNKNOWN. For the host, the allocated are its PSS and the reserved its RSS. */
-struct gauge {
+struct reading {
     const struct ledger *ledger;
     const struct device *device; /* NULL for the host */
     const struct timeline *timeline;
@@ -17,27 +17,27 @@ struct gauge {
 };
 
 /* Valid until the ledger changes. */
-struct gauge gauge_read(const struct ledger *ledger, const struct device *device);
+struct reading reading_of(const struct ledger *ledger, const struct device *device);
 
 /* Negative if unknown. */
-double gauge_percent(const struct gauge *gauge);
-struct short_text gauge_percent_text(const struct gauge *gauge);
-struct short_text gauge_name(uint64_t device);
-struct short_text gauge_change_text(int64_t bytes); /* "+1.50 GiB" */
+double reading_percent(const struct reading *reading);
+struct short_text reading_percent_text(const struct reading *reading);
+struct short_text reading_name(uint64_t device);
+struct short_text reading_change_text(int64_t bytes); /* "+1.50 GiB" */
 
 /* The one that a person would look at first; NULL for the host. */
-const struct device *gauge_main_device(const struct member *member);
+const struct device *reading_main_device(const struct member *member);
 
 /* The lines that hold memory now. Of a process that is over: those at its failure, at its end if it
  * was killed, or else at the peak. */
-void gauge_put_lines(struct page *page, const struct gauge *gauge, unsigned most);
+void reading_put_lines(struct page *page, const struct reading *reading, unsigned most);
 
 /* How many fit. A line takes two rows, and the heading and the remainder take up to three. */
-static inline unsigned gauge_lines_in(unsigned rows)
+static inline unsigned reading_lines_in(unsigned rows)
 {
     return rows > 5 ? (rows - 3) / 2 : 1;
 }
 
 /* Why it ran out, or what it leaks, if either. */
-void gauge_put_findings(struct page *page, const struct job *job, const struct member *member,
-                        const struct device *device);
+void reading_put_findings(struct page *page, const struct job *job, const struct member *member,
+                          const struct device *device);

@@ -1,4 +1,4 @@
-#include "tui/gauge.h"
+#include "tui/reading.h"
 
 #include <unistd.h>
 
@@ -21,55 +21,56 @@ static uint64_t host_limit_bytes(const struct ledger *ledger)
     return strcmp(host, ledger_text(ledger, ledger->process.host)) ? UNKNOWN : installed_bytes;
 }
 
-struct gauge gauge_read(const struct ledger *ledger, const struct device *device)
+struct reading reading_of(const struct ledger *ledger, const struct device *device)
 {
     const struct process *process = &ledger->process;
-    struct gauge gauge = {ledger, device};
+    struct reading reading = {ledger, device};
 
     if (device) {
-        gauge.timeline = &device->timeline;
-        gauge.allocated_bytes = device->allocated.total.bytes;
-        gauge.reserved_bytes = device->reserved.total.bytes;
-        gauge.peak_bytes = device->allocated.total.peak_bytes;
-        gauge.peak_reserved_bytes = device->reserved.total.peak_bytes;
+        reading.timeline = &device->timeline;
+        reading.allocated_bytes = device->allocated.total.bytes;
+        reading.reserved_bytes = device->reserved.total.bytes;
+        reading.peak_bytes = device->allocated.total.peak_bytes;
+        reading.peak_reserved_bytes = device->reserved.total.peak_bytes;
     } else {
-        gauge.timeline = &ledger->host_timeline;
-        gauge.allocated_bytes = process->pss_bytes;
-        gauge.reserved_bytes = process->rss_bytes;
-        gauge.peak_bytes = gauge.peak_reserved_bytes = process->peak_rss_bytes;
+        reading.timeline = &ledger->host_timeline;
+        reading.allocated_bytes = process->pss_bytes;
+        reading.reserved_bytes = process->rss_bytes;
+        reading.peak_bytes = reading.peak_reserved_bytes = process->peak_rss_bytes;
     }
     if (device && DEVICE_IS_GPU(device->facts.id)) {
-        gauge.used_bytes = card_used_bytes(&device->now);
-        gauge.capacity_bytes = device->now.figures.total_bytes;
+        reading.used_bytes = card_used_bytes(&device->now);
+        reading.capacity_bytes = device->now.figures.total_bytes;
     } else {
-        gauge.used_bytes = process->rss_bytes;
-        gauge.capacity_bytes = host_limit_bytes(ledger);
+        reading.used_bytes = process->rss_bytes;
+        reading.capacity_bytes = host_limit_bytes(ledger);
     }
-    return gauge;
+    return reading;
 }
 
-double gauge_percent(const struct gauge *gauge)
+double reading_percent(const struct reading *reading)
 {
-    if (gauge->used_bytes == UNKNOWN || gauge->capacity_bytes == UNKNOWN || !gauge->capacity_bytes)
+    if (reading->used_bytes == UNKNOWN || reading->capacity_bytes == UNKNOWN ||
+        !reading->capacity_bytes)
         return -1;
-    return 100.0 * (double)gauge->used_bytes / (double)gauge->capacity_bytes;
+    return 100.0 * (double)reading->used_bytes / (double)reading->capacity_bytes;
 }
 
-struct short_text gauge_percent_text(const struct gauge *gauge)
+struct short_text reading_percent_text(const struct reading *reading)
 {
     struct short_text out = {"unknown"};
 
-    if (gauge_percent(gauge) >= 0)
-        snprintf(out.text, sizeof out.text, "%.1f%%", gauge_percent(gauge));
+    if (reading_percent(reading) >= 0)
+        snprintf(out.text, sizeof out.text, "%.1f%%", reading_percent(reading));
     return out;
 }
 
-struct short_text gauge_name(uint64_t device)
+struct short_text reading_name(uint64_t device)
 {
     return device == HOST ? (struct short_text){"host"} : text_device(device);
 }
 
-struct short_text gauge_change_text(int64_t bytes)
+struct short_text reading_change_text(int64_t bytes)
 {
     struct short_text out;
 
@@ -81,7 +82,7 @@ struct short_text gauge_change_text(int64_t bytes)
     return out;
 }
 
-const struct device *gauge_main_device(const struct member *member)
+const struct device *reading_main_device(const struct member *member)
 {
     const struct ledger *ledger = member->ledger;
     const struct oom *oom = member_main_oom(member);
@@ -91,24 +92,27 @@ const struct device *gauge_main_device(const struct member *member)
     return ranks_main_device(ledger);
 }
 
-void gauge_put_lines(struct page *page, const struct gauge *gauge, unsigned most)
+void reading_put_lines(struct page *page, const struct reading *reading, unsigned most)
 {
-    if (!gauge->device) {
+    if (!reading->device) {
         page_wrap(page, INK_DIM, 0,
                   "No GPU or tensor allocation has been seen, so there are no lines to list.");
         return;
     }
-    const struct ledger *ledger = gauge->ledger;
+    const struct ledger *ledger = reading->ledger;
     const struct oom *oom = failures_latest(&ledger->failures);
     bool is_over = ledger->process.end_reason || ledger->process.is_dump;
-    bool at_peak = !gauge->allocated_bytes || (is_over && !ledger->process.dump);
+    bool at_peak = !reading->allocated_bytes || (is_over && !ledger->process.dump);
 
-    if (is_over && !ledger->process.dump && oom && oom->facts.device == gauge->device->facts.id)
+    if (is_over && !ledger->process.dump && oom && oom->facts.device == reading->device->facts.id)
         table_sites(page, ledger, "Held at the failure",
                     sites_of_holdings(&ledger->catalog, &oom->holdings), most);
     else
-        table_sites(page, ledger, at_peak ? "Held at the peak" : is_over ? "Held at the end" : "Held now",
-                    sites_of_tally(&ledger->catalog, &gauge->device->allocated,
+        table_sites(page, ledger,
+                    at_peak   ? "Held at the peak"
+                    : is_over ? "Held at the end"
+                              : "Held now",
+                    sites_of_tally(&ledger->catalog, &reading->device->allocated,
                                    at_peak ? MOMENT_PEAK : MOMENT_NOW),
                     most);
 }
@@ -119,8 +123,8 @@ static void put_finding(struct page *page, enum ink ink, const char *label, cons
     page_wrap(page, INK_PLAIN, 2, text);
 }
 
-void gauge_put_findings(struct page *page, const struct job *job, const struct member *member,
-                        const struct device *device)
+void reading_put_findings(struct page *page, const struct job *job, const struct member *member,
+                          const struct device *device)
 {
     const struct ledger *ledger = member->ledger;
     const struct oom *oom = member_main_oom(member);
