@@ -53,7 +53,8 @@ CUDA_LIBDIR := $(patsubst %/,%,$(dir $(CUDART)))
 
 # These goals compile nothing themselves; those that install do it in a sub-make afterwards, which
 # looks at the machine again.
-GOALS_WITHOUT_COMPILER := help clean uninstall format lint test test-gpu demo bench fuzz
+GOALS_WITHOUT_COMPILER := help clean uninstall format lint test test-gpu demo bench fuzz \
+                          test-aarch64 test-aarch64-short
 ifneq ($(filter-out $(GOALS_WITHOUT_COMPILER),$(or $(MAKECMDGOALS),all)),)
 ifneq ($(shell $(SETUP) check && echo found),found)
 $(error Nothing was built)
@@ -85,7 +86,7 @@ PRODUCTS :=
 RULES := $(wildcard preload/build.mk collector/build.mk tools/build.mk tools/simgpu/build.mk \
                     tools/python/build.mk tools/tui/build.mk \
                     tools/examples/build.mk tests/build.mk tests/gpu/build.mk \
-                    tests/fuzz/build.mk)
+                    tests/fuzz/build.mk tests/aarch64/build.mk)
 include $(RULES)
 
 .PHONY: all
@@ -123,6 +124,7 @@ test: ## Set up, build, and run every test
 	$(MAKE) $(JOBS) test-unit
 	$(MAKE) $(JOBS) test-fuzz
 	$(MAKE) $(JOBS) test-e2e
+	$(if $(filter yes,$(AARCH64)),$(MAKE) test-aarch64-short)
 
 test-e2e: all examples ## Run the end-to-end tests, with no set-up; takes PYTEST_ARGS
 	$(call require_environment,test)

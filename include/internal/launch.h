@@ -120,12 +120,14 @@ static inline int launch_start(const char *program, const char *folder)
     if (!launch.error) {
         sigfillset(&all); /* the job's handlers must not run in the children */
         pthread_sigmask(SIG_SETMASK, &all, &before);
-        int child = clone(launch_go_between, launch.stacks + 2 * LAUNCH_STACK_BYTES,
-                          CLONE_VM | CLONE_VFORK, &launch);
+        char *stack = launch.stacks + 2 * LAUNCH_STACK_BYTES;
+        int child = clone(launch_go_between, stack, CLONE_VM | CLONE_VFORK, &launch);
+        if (child < 0 && errno == EINVAL) /* QEMU makes no child without an exit signal */
+            child = clone(launch_go_between, stack, CLONE_VM | CLONE_VFORK | SIGCHLD, &launch);
         if (child < 0)
             launch.error = errno;
         else
-            waitpid(child, NULL, __WCLONE);
+            waitpid(child, NULL, __WALL);
         pthread_sigmask(SIG_SETMASK, &before, NULL);
     }
     free(launch.stacks);

@@ -13,11 +13,16 @@
 
 /* The header's macros turn these into the architecture's own symbols. */
 #ifdef __x86_64__
-#define STEPPING_CALLS(X) \
-    X(unw_tdep_getcontext) X(unw_init_local) X(unw_step) X(unw_get_reg) X(unw_get_save_loc)
+#define CONTEXT_CALLS(X) X(unw_tdep_getcontext)
+#define GET_CONTEXT lib.unw_tdep_getcontext
+#define FRAME_POINTER UNW_X86_64_RBP
 #else
-#define STEPPING_CALLS(X)
+#define CONTEXT_CALLS(X)
+#define GET_CONTEXT unw_tdep_getcontext /* assembly in the header */
+#define FRAME_POINTER UNW_AARCH64_X29
 #endif
+#define STEPPING_CALLS(X) \
+    CONTEXT_CALLS(X) X(unw_init_local) X(unw_step) X(unw_get_reg) X(unw_get_save_loc)
 #define UNWIND_CALLS(X) \
     X(unw_backtrace)    \
     X(unw_flush_cache) X(unw_get_accessors) X(unw_local_addr_space) STEPPING_CALLS(X)
@@ -121,7 +126,6 @@ void unwinder_forget(void)
         lib.unw_flush_cache(*lib.unw_local_addr_space, 0, 0);
 }
 
-#ifdef __x86_64__
 static void add_slot(struct unwinding *out, uintptr_t anchor, uintptr_t place, uint64_t value)
 {
     uint64_t offset = (place - anchor) / sizeof value;
@@ -134,46 +138,71 @@ static void add_slot(struct unwinding *out, uintptr_t anchor, uintptr_t place, u
         out->slots[out->slot_count++] = value << SLOT_OFFSET_BITS | offset;
 }
 
+/* 0 if the register's value is not in memory. */
+static uintptr_t place_of(unw_cursor_t *cursor, int number)
+{
+    unw_save_loc_t place;
+
+    return lib.unw_get_save_loc(cursor, number, &place) == 0 && place.type == UNW_SLT_MEMORY
+               ? place.u.addr
+               : 0;
+}
+
+/* Where the frame that `cursor` has just stepped out of keeps its return address. */
+static uintptr_t place_of_return_address(unw_cursor_t *cursor, uintptr_t caller_sp)
+{
+    (void)cursor, (void)caller_sp;
+#ifdef __x86_64__
+    return caller_sp - sizeof(uintptr_t);
+#else
+    return place_of(cursor, UNW_AARCH64_X30);
+#endif
+}
+
 static void step_through(struct unwinding *out, uintptr_t anchor)
 {
     unw_context_t context;
     unw_cursor_t cursor;
     unw_word_t sp = 0, caller_sp = 0, base = 0, address = 0;
-    unw_save_loc_t base_place;
 
-    if (lib.unw_tdep_getcontext(&context) < 0 || lib.unw_init_local(&cursor, &context) < 0)
+    if (GET_CONTEXT(&context) < 0 || lib.unw_init_local(&cursor, &context) < 0)
         return;
     out->has_slots = anchor != 0;
     for (; out->address_count < MAX_NATIVE_FRAMES; sp = caller_sp) {
-        bool has_base = lib.unw_get_reg(&cursor, UNW_X86_64_RBP, &base) == 0 &&
-                        lib.unw_get_save_loc(&cursor, UNW_X86_64_RBP, &base_place) == 0;
+        bool has_base = lib.unw_get_reg(&cursor, FRAME_POINTER, &base) == 0;
+        uintptr_t base_place = place_of(&cursor, FRAME_POINTER);
         if (lib.unw_step(&cursor) <= 0 || lib.unw_get_reg(&cursor, UNW_REG_IP, &address) < 0 ||
             lib.unw_get_reg(&cursor, UNW_REG_SP, &caller_sp) < 0 || address == 0)
             break;
         out->addresses[out->address_count++] = address;
         if (!out->has_slots || caller_sp <= anchor)
             continue;
-        /* A frame that rbp points into may have any size (alloca): only rbp says where it ends. */
+        /* A frame that the frame pointer points into may have any size (alloca). */
         if (has_base && sp > anchor && base >= sp && base < caller_sp)
-            add_slot(out, anchor, base_place.type == UNW_SLT_MEMORY ? base_place.u.addr : 0, base);
-        add_slot(out, anchor, caller_sp - sizeof address, address);
+            add_slot(out, anchor, base_place, base);
+        add_slot(out, anchor, place_of_return_address(&cursor, caller_sp), address);
     }
 }
+
+static void trace(struct unwinding *out)
+{
+    out->address_count = (uint32_t)lib.unw_backtrace((void **)out->addresses, MAX_NATIVE_FRAMES);
+#ifdef __aarch64__
+    /* libunwind 1.6 gives the call's last byte. The return address is the next instruction. */
+    for (uint32_t at = 0; at < out->address_count; at++)
+        out->addresses[at] = (out->addresses[at] + 3) & ~UINT64_C(3);
 #endif
+}
 
 void unwinder_unwind(struct unwinding *out, const uint64_t *anchor)
 {
     out->address_count = out->slot_count = 0;
     out->has_slots = false;
     gate_enter();
-#ifdef __x86_64__
     /* unw_backtrace is quick because of a cache that nothing flushes. */
     if (anchor || atomic_load(&something_was_unloaded))
         step_through(out, (uintptr_t)anchor);
     else
-#endif
-        out->address_count =
-            (uint32_t)lib.unw_backtrace((void **)out->addresses, MAX_NATIVE_FRAMES);
+        trace(out);
     gate_leave();
-    (void)anchor;
 }

@@ -4,7 +4,11 @@
 #include "stacks/cache.h"
 
 /* A slot packs where a word lies, in words above the anchor, and the value that it must hold. */
+#ifdef __x86_64__
 #define SLOT_OFFSET_BITS 17
+#else
+#define SLOT_OFFSET_BITS 16 /* aarch64's addresses have 48 bits, one more */
+#endif
 #define SLOT_OFFSET_MASK ((UINT64_C(1) << SLOT_OFFSET_BITS) - 1)
 
 struct unwinding {

@@ -8,6 +8,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import emulation
+
 PROGRAMS = Path(__file__).parent / "programs"
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 TIMEOUT = 240
@@ -93,6 +95,7 @@ class Profiler:
     def launch(self, command, folder, *, bare=False, simulate="1G", options=(), env=None):
         """The arguments for subprocess that run `command`, wrapped or under bare LD_PRELOAD."""
         variables = {}
+        command = emulation.command(command)
         if bare:
             libraries = [self.library, *([self.simulator] if simulate else [])]
             variables = {
@@ -155,7 +158,7 @@ class Profiler:
         link = [self.simulator, libraries / "libcuda.so.1", f"-Wl,-rpath,{libraries}"]
         subprocess.run(
             [
-                "g++" if source.suffix == ".cpp" else "gcc",
+                *emulation.compiler("g++" if source.suffix == ".cpp" else "gcc"),
                 *("-g", "-O1", "-D_GNU_SOURCE", "-pthread", "-isystem", self.cuda_include),
                 *(source, "-o", output, *flags, *(link if simulated else []), "-ldl"),
             ],

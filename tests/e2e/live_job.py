@@ -8,6 +8,7 @@ import socket
 import subprocess
 from pathlib import Path
 
+import emulation
 import pytest
 from harness import TIMEOUT, Run, wait_until
 
@@ -96,7 +97,7 @@ class LiveJob:
         program = built(self.profiler, "guest_address.c", f"-I{INCLUDE}", simulated=False)
         connection = socket.socket(socket.AF_UNIX)
         connection.settimeout(TIMEOUT)
-        connection.connect(subprocess.check_output([program, self.folder]))
+        connection.connect(subprocess.check_output(emulation.command([program, self.folder])))
         return connection
 
     def send(self, request):

@@ -47,7 +47,7 @@ def output_with_and_without_us(profiler, *command):
 
 
 def exports(profiler):
-    listing = subprocess.check_output(["nm", "-D", "--defined-only", profiler.library], text=True)
+    listing = subprocess.check_output(["nm", "-Dg", "--defined-only", profiler.library], text=True)
     rows = [line.split() for line in listing.splitlines()]
     return {name.partition("@")[0] for _, kind, name in rows if kind != "A"}  # A: a version
 

@@ -4,6 +4,7 @@ import json
 import subprocess
 from pathlib import Path
 
+import emulation
 import pytest
 from harness import MIB, TIMEOUT, device_of, line_of
 
@@ -15,6 +16,7 @@ def run_unprofiled(profiler, *command):
     environment = profiler.environment(
         LD_PRELOAD=profiler.simulator, GPUMEMPROF_SIMULATE="1G", GPUMEMPROF_OUT=folder
     )
+    command = emulation.command(command)
     result = subprocess.run(
         command, env=environment, capture_output=True, text=True, timeout=TIMEOUT, check=False
     )

@@ -7,6 +7,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import emulation
 import pytest
 from harness import PROGRAMS, device_of, frames_of, line_of
 from live_job import built, compile_text, libc10
@@ -177,7 +178,7 @@ def test_pthread_exit_passes_through_a_hook_and_runs_destructors(call_extension)
 
 def test_libunwind_stays_out_of_the_global_scope(run, profiler):
     script = """
-        import ctypes, json, threading
+        import ctypes, json, os, threading
 
         everything = ctypes.CDLL(None)
         everything.cudaMalloc(ctypes.byref(ctypes.c_void_p()), ctypes.c_size_t(1000))
@@ -187,9 +188,10 @@ def test_libunwind_stays_out_of_the_global_scope(run, profiler):
             everything.pthread_exit(None)
 
         left = threading.Event()
-        threading.Thread(target=leave, daemon=True).start()
+        thread = threading.Thread(target=leave, daemon=True)
+        thread.start()
         left.wait()
-        while "Threads:\\t1\\n" not in open("/proc/self/status").read():
+        while os.path.exists(f"/proc/self/task/{thread.native_id}"):
             pass
 
         place = (ctypes.c_char_p * 4)()
@@ -286,12 +288,13 @@ def test_program_without_debug_information_has_function_names(profiler):
 
 def test_stripped_program_has_offsets_that_addr2line_resolves(profiler):
     program, stripped = profiler.compile("native_lines.c", "-O2"), profiler.folder / "stripped"
-    subprocess.run(["strip", "-o", stripped, program], check=True)
+    subprocess.run([emulation.tool("strip"), "-o", stripped, program], check=True)
     job = profiler.run(stripped, bare=True)
     frame = only_site(job)["stack"][0]
     assert (frame["module"], frame["line"], frame["function"]) == (str(stripped), None, None)
 
-    place = subprocess.check_output(["addr2line", "-e", program, hex(frame["offset"])], text=True)
+    resolve = [emulation.tool("addr2line"), "-e", program, hex(frame["offset"])]
+    place = subprocess.check_output(resolve, text=True)
     source = PROGRAMS / "native_lines.c"
     assert place.split()[0] == f"{source}:{line_of(source, 'the allocation')}"
     assert f"stripped+{frame['offset']:#x}" in profiler.command("report", job.folder).stdout

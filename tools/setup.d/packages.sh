@@ -24,6 +24,8 @@ test       | strace        | have strace                        | strace
 test       | tmux          | have tmux                          | tmux, to drive the dashboard
 test       | procps        | have pgrep                         | ps and pgrep
 lint       | shellcheck    | have shellcheck                    | ShellCheck
+aarch64    | g++-aarch64-linux-gnu | have aarch64-linux-gnu-g++ | a cross-compiler for aarch64
+aarch64    | qemu-user     | have qemu-aarch64                  | QEMU, to run what that builds
 '
 
 read -ra COMPILER <<<"${CC:-cc}"
