@@ -45,7 +45,8 @@ static int visit_headers(struct dl_phdr_info *info, size_t size, void *argument)
             object.end = end > object.end ? end : object.end;
         }
     }
-    object.is_ours = objects_is_ours(object.dynamic);
+    /* Not by the dynamic section, which patchelf moves past _end. */
+    object.is_ours = objects_is_ours((const void *)object.start);
     return walk->visit(&object, walk->context);
 }
 

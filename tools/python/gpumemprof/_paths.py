@@ -14,7 +14,7 @@ class ProfilerError(RuntimeError):
 def _prefix() -> Path:
     """The folder that holds bin/ and lib/: inside a wheel, or around a build or an install."""
     package = Path(__file__).resolve().parent
-    for prefix in (package / "_native", *package.parents[3:4]):
+    for prefix in (package / "_native", *list(package.parents)[3:4]):
         if (prefix / "lib" / LIBRARY).is_file():
             return prefix
     raise ProfilerError(
