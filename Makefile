@@ -54,7 +54,7 @@ CUDA_LIBDIR := $(patsubst %/,%,$(dir $(CUDART)))
 # These goals compile nothing themselves; those that install do it in a sub-make afterwards, which
 # looks at the machine again.
 GOALS_WITHOUT_COMPILER := help clean uninstall format lint test test-gpu demo bench fuzz \
-                          test-aarch64 test-aarch64-short
+                          test-aarch64 test-aarch64-short wheel
 ifneq ($(filter-out $(GOALS_WITHOUT_COMPILER),$(or $(MAKECMDGOALS),all)),)
 ifneq ($(shell $(SETUP) check && echo found),found)
 $(error Nothing was built)
@@ -87,6 +87,8 @@ RULES := $(wildcard preload/build.mk collector/build.mk tools/build.mk tools/sim
                     tools/python/build.mk tools/tui/build.mk \
                     tools/examples/build.mk tests/build.mk tests/gpu/build.mk \
                     tests/fuzz/build.mk tests/aarch64/build.mk)
+# Last, as it looks at what the others build.
+RULES += tools/package/build.mk
 include $(RULES)
 
 .PHONY: all
@@ -193,30 +195,9 @@ tidy/%: %
 	$(DEV_BIN)/clang-tidy --quiet $< -- $(LANGUAGE) $(GPU_HEADERS) $(CPPFLAGS) -fexceptions \
 	    -I$(<D) -I$(dir $(<D)) -Ipreload -Icollector -Itools -isystem $(PYTHON_INCLUDE)
 
-# ---- Installing
+# ---- The rest
 
-DESTINATION = $(call quote,$(DESTDIR)$(PREFIX))
-PROGRAM_NAMES = $(sort $(notdir $(filter $(BUILD)/bin/%,$(PRODUCTS)) $(wildcard $(BUILD)/bin/*)))
-LIBRARY_NAMES := libgpumemprof.so gpumemprof
-
-# Removes first, because writing into a library would crash the jobs that have it mapped.
-COPY := cp -RP --remove-destination
-
-.PHONY: install uninstall clean help
-install: all ## Copy the programs and libraries to PREFIX (/usr/local), under DESTDIR if set
-	umask 022 && mkdir -p $(DESTINATION)/bin $(DESTINATION)/lib && \
-	    test -w $(DESTINATION)/bin -a -w $(DESTINATION)/lib || \
-	    { echo "Cannot write to "$(DESTINATION)". Use sudo, or another PREFIX." >&2; exit 1; }
-	$(COPY) $(BUILD)/bin/* $(DESTINATION)/bin
-	$(COPY) $(addprefix $(BUILD)/lib/,$(LIBRARY_NAMES)) $(DESTINATION)/lib
-	cd $(DESTINATION) && chmod -R go=u-w $(INSTALLED)
-	@echo "Installed in "$(DESTINATION)
-
-INSTALLED = $(addprefix bin/,$(PROGRAM_NAMES)) $(addprefix lib/,$(LIBRARY_NAMES))
-
-uninstall: ## Remove what install copied
-	rm -rf $(addprefix $(DESTINATION)/,$(INSTALLED))
-
+.PHONY: clean help
 clean: ## Remove the build folder; the cache stays
 	test ! -e $(BUILD) -o -f $(BUILD)/headers.mk || \
 	    { echo "$(BUILD) was not made by this build, so it stays. Check BUILD." >&2; exit 1; }

@@ -61,7 +61,7 @@ def path_without(tmp_path, *hidden):
 @pytest.fixture
 def build_copy(build, tmp_path):
     """The built products, in a folder that a test may write to or remove."""
-    for name in ("bin", "lib", "examples"):
+    for name in ("bin", "lib", "share", "examples"):
         shutil.copytree(build / name, tmp_path / "build" / name, symlinks=True)
     return tmp_path / "build"
 

@@ -23,6 +23,7 @@ test fuzz  | libclang-rt-dev | have_libfuzzer                   | libFuzzer and 
 test       | strace        | have strace                        | strace
 test       | tmux          | have tmux                          | tmux, to drive the dashboard
 test       | procps        | have pgrep                         | ps and pgrep
+test       | man-db        | have man                           | man, to read our page
 lint       | shellcheck    | have shellcheck                    | ShellCheck
 aarch64    | g++-aarch64-linux-gnu | have aarch64-linux-gnu-g++ | a cross-compiler for aarch64
 aarch64    | qemu-user     | have qemu-aarch64                  | QEMU, to run what that builds

@@ -1,0 +1,183 @@
+"""The man page and bash completion know every program, subcommand and flag."""
+
+import os
+import pty
+import re
+import select
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import TIMEOUT
+from live_job import LiveJob
+
+ROOT = Path(__file__).resolve().parents[2]
+FLAG = r"(?<![-\w])--?[a-z][-a-z]*"
+
+# Does what bash does on a Tab at the end of the line in $2, with its words after that.
+COMPLETE = """
+    source "$1"
+    COMP_LINE=$2 COMP_WORDS=("${@:3}") COMP_CWORD=$(($# - 3))
+    registration=($(complete -p "$3"))
+    "${registration[2]}"
+    printf '%s\\n' "${COMPREPLY[@]}"
+"""
+
+
+def completion_file(build, program):
+    return build / "share/bash-completion/completions" / program
+
+
+@pytest.fixture(scope="module")
+def programs(build):
+    return sorted({path.name for path in (build / "bin").iterdir()} - {"gpumemprof-collector"})
+
+
+@pytest.fixture(scope="module")
+def helps(build, programs):
+    """The --help of each program, and of each word in its help that it takes as a subcommand."""
+
+    def ask(program, *words):
+        command = [build / "bin" / program, *words, "--help"]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+    found = {program: ask(program) for program in programs}
+    for program in {"gpumemprof", "tfmemprof"} & set(programs):
+        subcommands = re.findall(r"^ +([a-z]+) ", found[program], re.MULTILINE)
+        assert len(subcommands) >= 3
+        found.update({f"{program} {name}": ask(program, name) for name in subcommands})
+    return found
+
+
+def flags_of(text):
+    """Those in the lines of usage, and those that start a row."""
+    usage = text.partition("\n\n")[0]
+    rows = re.findall(r"^ +(-.*?)(?:  |$)", text, re.MULTILINE)
+    return set(re.findall(FLAG, " ".join([usage, *rows])))
+
+
+@pytest.fixture
+def complete(build, tmp_path):
+    def offered(line):
+        words = [*re.findall("[=:]|[^ =:]+", line), *([""] if line.endswith(" ") else [])]
+        result = subprocess.run(
+            ["bash", "-c", COMPLETE, "bash", completion_file(build, words[0]), line, *words],
+            env={**os.environ, "PATH": f"{build / 'bin'}:/usr/bin:/bin"},
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+            check=True,
+        )
+        assert result.stderr == ""
+        return set(result.stdout.splitlines()) - {""}
+
+    return offered
+
+
+def read_manual(build, name):
+    command = ["man", "--warnings", "--manpath", build / "share/man", name]
+    env = {"PATH": os.environ["PATH"], "MANWIDTH": "200", "LC_ALL": "C.UTF-8"}
+    result = subprocess.run(command, env=env, capture_output=True, text=True, check=True)
+    assert result.stderr == ""
+    return result.stdout
+
+
+def test_every_flag_that_a_program_parses_is_in_a_help(helps):
+    row = r'\{"([a-z][-a-z]+)", (?:[012]|\w+_argument), (?:NULL|0),'
+    sources = "".join(path.read_text() for path in ROOT.glob("tools/**/*.c"))
+    parsed = {f"--{name}" for name in re.findall(row, sources)}
+
+    assert {"--json", "--format"} <= parsed
+    assert parsed - flags_of("\n\n" + "".join(helps.values())) - {"--help", "--version"} == set()
+
+
+def test_the_manual_has_every_word_of_every_help_under_its_command(build, helps):
+    commands = read_manual(build, "gpumemprof").partition("\nCOMMANDS")[2].partition("\nEXIT")[0]
+    _, *parts = re.split(r"^   (\S.*)$", commands, flags=re.MULTILINE)
+    sections = dict(zip(parts[::2], parts[1::2]))
+
+    assert set(sections) == set(helps) - {"gpumemprof run"}
+    for command, section in sections.items():
+        assert flags_of(helps[command]) <= set(re.findall(FLAG, section)), command
+        assert re.findall(r"\w+", section) == re.findall(r"\w+", helps[command])[1:], command
+
+
+def test_man_finds_the_page_by_each_programs_name(build, programs):
+    assert {read_manual(build, name) for name in programs} == {read_manual(build, "gpumemprof")}
+
+
+def test_completion_offers_exactly_the_flags_of_each_help(complete, helps):
+    for command, text in helps.items():
+        assert complete(f"{command} -") == flags_of(text) | {"--help"}, command
+
+
+def test_completion_offers_every_subcommand(complete, helps):
+    for program in {command.split()[0] for command in helps if " " in command}:
+        names = {command.split()[1] for command in helps if command.startswith(f"{program} ")}
+        assert complete(f"{program} ") == names
+
+
+def test_completion_offers_every_format_that_export_takes(complete, profiler):
+    refusal = profiler.command("export", "--format", "none", "-o", "out", status=2).stderr
+    formats = complete("gpumemprof export --format ")
+
+    assert {"csv", "json", "telemetry", "png"} <= formats
+    assert formats == set(re.findall(r"\w+(?=,| or |\.$)|(?<= or )\w+", refusal.split(". ")[1]))
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("gpumemprof rep", {"report"}),
+        ("gpumemprof report --js", {"--json"}),
+        ("gpumemprof report ", {"my run", "my.txt"}),
+        ("gpumemprof report --top ", set()),
+        ("gpumemprof report --top 3 my.", {"my.txt"}),
+        ("gpumemprof export -o my", {"my run", "my.txt"}),
+        ("gpumemprof export -f te", {"telemetry"}),
+        ("gpumemprof export --format=te", {"telemetry"}),
+        ("gpumemprof export --at ", {"peak", "oom", "end"}),
+        ("gpumemprof export --device cuda:", {"0"}),
+        ("gpumemprof export --steps ", set()),
+        ("gpumemprof nonsense ", set()),
+        ("gpumemprof-run -o ", {"my run"}),
+        ("gpumemprof run --out=", {"my run"}),
+        ("gpumemprof-run --simulate 1G -q printen", {"printenv"}),
+        ("gpumemprof-run -- printen", {"printenv"}),
+        ("gpumemprof-run python --sim", set()),
+        ("gpumemprof-run python my.", {"my.txt"}),
+    ],
+)
+def test_completion_of_values(complete, tmp_path, line, expected):
+    (tmp_path / "my run").mkdir()
+    (tmp_path / "my.txt").touch()
+    assert complete(line) == expected
+
+
+def test_completion_offers_the_pid_of_a_live_job(complete, profiler):
+    with LiveJob(profiler, "weights=1", "wait") as job:
+        assert str(job.pid) in complete("gpumemprof report --pid ")
+        job.finish()
+
+
+def test_tab_completes_a_line_in_a_real_shell(build, tmp_path):
+    (tmp_path / "my run").mkdir()
+    env = {"PATH": f"{build / 'bin'}:/usr/bin:/bin", "TERM": "dumb", "HISTFILE": ""}
+    shell = ["bash", "--rcfile", completion_file(build, "gpumemprof"), "-i"]
+    terminal, end = pty.openpty()
+    with subprocess.Popen(
+        shell, stdin=end, stdout=end, stderr=end, env=env, cwd=tmp_path, start_new_session=True
+    ) as process:
+        try:
+            assert select.select([terminal], [], [], TIMEOUT)[0]
+            # Ctrl-A goes back to the line's start, to print its words instead of running them.
+            os.write(terminal, b"gpumemprof exp\t--form\ttel\t--at=pe\tmy\t\x01")
+            os.write(terminal, b">words printf '%s\\n' \nexit\n")
+            process.wait(TIMEOUT)
+        finally:
+            process.kill()
+            os.close(terminal)
+            os.close(end)
+
+    words = (tmp_path / "words").read_text().splitlines()
+    assert words == ["gpumemprof", "export", "--format", "telemetry", "--at=peak", "my run/"]

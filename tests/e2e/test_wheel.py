@@ -1,0 +1,274 @@
+"""The wheel, pip on a git URL, and make install: each works with no checkout and no network."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import zipfile
+from pathlib import Path
+
+import pytest
+from conftest import ROOT, cached
+from harness import MIB, TIMEOUT, Profiler, device_of, frames_of
+from live_job import LiveJob, puppet
+from test_build import output_of, run
+
+GLIBC = re.compile(r"(ld-linux|lib(c|m|dl|rt|pthread|util|resolv|gcc_s)\.so)")
+PYTHONS = ["3.9", "3.14t"]
+JOB = """
+    import ctypes, json, gpumemprof, tfmemprof
+
+    ctypes.CDLL(None).cudaMalloc(ctypes.byref(ctypes.c_void_p()), ctypes.c_size_t(5 << 20))
+    import lzma  # after our unwinder, which needs liblzma too
+
+    mapped = {line.split(None, 5)[-1].strip() for line in open("/proc/self/maps")}
+    print(json.dumps({"library": gpumemprof.library_path(), "mapped": sorted(mapped)}))
+"""
+
+
+def pip(python, *arguments, **options):
+    command = [cached("envs/wheel/bin/python"), "-m", "pip", "--python", python]
+    return output_of(*command, *arguments, "--no-index", "--no-compile", **options)
+
+
+def new_environment(python, folder):
+    output_of(python, "-m", "venv", "--without-pip", folder)
+    return folder / "bin/python"
+
+
+def installed_in(prefix, folder, build, cuda_include):
+    """A profiler whose commands are those of the prefix."""
+    profiler = Profiler(build, folder, cuda_include)
+    profiler.cli, profiler.wrapper = prefix / "bin/gpumemprof", prefix / "bin/gpumemprof-run"
+    return profiler
+
+
+def assert_profiles_a_job(profiler, python, prefix, **how):
+    """Returns the files that the job had mapped."""
+    job = profiler.run(python, profiler.write("job.py", JOB), **how)
+
+    (site,) = device_of(job.process())["live_sites"]
+    assert (Path(site["file"]).name, site["line"], site["bytes"]) == ("job.py", 3, 5 * MIB)
+    assert len(frames_of(site, "native")) > 3
+    assert "simulated" in job.stderr
+    printed = job.printed()
+    ours = {path for path in printed["mapped"] if re.search("libgpumemprof|simgpu", path)}
+    assert printed["library"] in ours
+    assert all(prefix in Path(path).parents for path in ours)
+    return [Path(path) for path in printed["mapped"]]
+
+
+def copy_checkout(folder):
+    for name in output_of("git", "ls-files", "-z", "-co", "--exclude-standard").split("\0"):
+        if (ROOT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def wheel(build, tmp_path_factory):
+    """Made from the programs that the other tests run: --old-file keeps make from rebuilding."""
+    cached("envs/wheel/bin/python")
+    copy = tmp_path_factory.mktemp("wheel") / "build"
+    for name in ("bin", "lib", "share"):
+        shutil.copytree(build / name, copy / name, symlinks=True)
+    real_make, make = shutil.which("make"), copy.parent / "make"
+    make.write_text(f'#!/bin/sh\nexec {real_make} --old-file=all "$@"\n')
+    make.chmod(0o755)
+
+    output_of(real_make, "wheel", f"BUILD={copy}", PATH=f"{make.parent}:{os.environ['PATH']}")
+
+    (path,) = (copy / "dist").iterdir()
+    path = path.rename(copy.parent / path.name)
+    shutil.rmtree(copy)
+    return path
+
+
+@pytest.fixture(scope="module")
+def environments(wheel, interpreter, tmp_path_factory):
+    prefixes = {version: tmp_path_factory.mktemp("env") / "my env" for version in PYTHONS}
+    for version, prefix in prefixes.items():
+        pip(new_environment(interpreter(version), prefix), "install", wheel)
+    return prefixes
+
+
+@pytest.fixture
+def prefix(environments):
+    return environments[PYTHONS[0]]
+
+
+@pytest.fixture
+def native(prefix):
+    (folder,) = prefix.glob("lib/*/site-packages/gpumemprof/_native")
+    return folder
+
+
+@pytest.fixture
+def installed(prefix, tmp_path, build, cuda_include):
+    return installed_in(prefix, tmp_path, build, cuda_include)
+
+
+def elf_files(folder):
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    return [path for path in files if path.read_bytes().startswith(b"\x7fELF")]
+
+
+@pytest.mark.parametrize("version", PYTHONS)
+def test_one_wheel_serves_the_oldest_and_the_newest_python(
+    environments, version, tmp_path, build, cuda_include
+):
+    prefix = environments[version]
+    profiler = installed_in(prefix, tmp_path, build, cuda_include)
+
+    mapped = assert_profiles_a_job(profiler, prefix / "bin/python", prefix)
+
+    (unwinder,) = (path for path in mapped if path.name.startswith("libunwind"))
+    assert prefix in unwinder.parents
+    # The job's own import got the job's own library.
+    assert {prefix in path.parents for path in mapped if "liblzma" in path.name} == {True, False}
+
+
+def test_every_library_but_glibcs_is_found_inside_the_wheel(native):
+    found = {}
+    for file in elf_files(native):
+        found.update(re.findall(r"^\t(\S+) => (.*?)(?: \(0x.*)?$", output_of("ldd", file), re.M))
+    others = {name: path for name, path in found.items() if not GLIBC.match(name)}
+
+    assert {"libcjson", "libzstd", "libdw"} <= {re.split("[-.]", name)[0] for name in others}
+    assert [name for name, path in others.items() if native not in Path(path).parents] == []
+
+
+def test_the_tag_names_the_oldest_glibc_that_has_every_symbol(wheel, native):
+    symbols = output_of("objdump", "--private-headers", *elf_files(native))
+    needed = {int(minor) for minor in re.findall(r"GLIBC_2\.(\d+)", symbols)}
+    needed |= {36} if "GLIBC_ABI_DT_RELR" in symbols else set()
+    assert wheel.name.endswith(f"-py3-none-manylinux_2_{max(needed)}_{os.uname().machine}.whl")
+
+
+def test_each_bundled_library_has_its_licence(native):
+    licences = native / "share/licenses"
+    packages = dict(re.findall(r"^(lib\S+) +(\S+)", (licences / "README").read_text(), re.M))
+    bundled = (native / "lib/gpumemprof/bundled").iterdir()
+
+    assert set(packages) == {"libiberty.a", *(p.name.replace("-gpumemprof", "") for p in bundled)}
+    for package in packages.values():
+        assert any("opyright" in path.read_text() for path in (licences / package).iterdir())
+
+
+def test_the_wheel_declares_its_extras_and_needs_no_other_package(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        (name,) = (name for name in archive.namelist() if name.endswith("/METADATA"))
+        metadata = archive.read(name).decode().partition("\n\n")[0]
+
+    assert set(re.findall("^Provides-Extra: (.*)", metadata, re.M)) == {"torch", "viz", "tui"}
+    assert all("extra ==" in line for line in re.findall("^Requires-Dist: .*", metadata, re.M))
+
+
+def test_each_command_is_on_path_with_its_manual_and_completion(build, prefix):
+    for name in {path.name for path in (build / "bin").iterdir()} - {"gpumemprof-collector"}:
+        text = output_of(prefix / "bin" / name, "--help")
+        assert text == output_of(build / "bin" / name, "--help")
+        manual = output_of(shutil.which("man"), "-w", name, PATH=prefix / "bin", MANPATH="")
+        assert prefix in Path(manual).parents
+        assert (prefix / "share/bash-completion/completions" / name).is_file()
+
+
+def test_the_jobs_status_and_death_are_passed_on(installed):
+    installed.run(puppet(installed), "weights=1", "exit=7", status=7)
+    installed.run(puppet(installed), f"raise={signal.SIGPIPE:d}", status=-signal.SIGPIPE)
+
+
+def test_a_signal_to_the_command_reaches_the_job(installed):
+    with LiveJob(installed, "weights=1", "wait") as job:
+        job.process.terminate()
+        job.process.wait(TIMEOUT)
+        assert job.finish(-signal.SIGTERM).process()["exit"]["signal"] == signal.SIGTERM
+
+
+@pytest.mark.parametrize("sigpipe", [signal.SIG_DFL, signal.SIG_IGN], ids=["default", "ignored"])
+def test_the_job_inherits_its_signals_and_environment_unchanged(installed, prefix, sigpipe):
+    def seen(*wrapper):
+        output = subprocess.check_output(
+            [*wrapper, "cat", "/proc/self/status", "/proc/self/environ"],
+            env={"PATH": "/usr/bin:/bin", "name": "a", "site": "b", "python": "c"},
+            cwd=installed.folder,
+            preexec_fn=lambda: signal.signal(signal.SIGPIPE, sigpipe),
+            text=True,
+        )
+        status, _, environment = output.rpartition("\n")
+        variables = dict(entry.split("=", 1) for entry in environment.split("\0")[:-1])
+        return re.findall("^Sig(?:Blk|Ign).*", status, re.M), variables
+
+    signals, variables = seen(installed.wrapper, "--quiet")
+
+    assert variables["GPUMEMPROF_PYTHON"] == str(prefix / "bin/python")
+    added = ("GPUMEMPROF_", "LD_", "PWD", "SHLVL")  # the last two are bash's
+    assert (signals, {k: v for k, v in variables.items() if not k.startswith(added)}) == seen()
+
+
+def test_a_png_is_drawn_by_the_environments_python_unless_another_is_named(installed, prefix):
+    job = installed.run(puppet(installed), "weights=1")
+    export = ["export", "-o", "plot.png", job.folder]
+
+    # This environment lacks the viz extra.
+    assert f"{prefix}/bin/python " in installed.command(*export, status=1).stderr
+    chosen = {"GPUMEMPROF_PYTHON": "/no/python"}
+    assert "/no/python cannot be run" in installed.command(*export, status=1, env=chosen).stderr
+
+
+@pytest.mark.parametrize("place", ["--prefix", "--target"])
+def test_commands_find_the_package_outside_a_virtual_environment(wheel, tmp_path, place):
+    pip(cached("envs/dev/bin/python"), "install", place, tmp_path / "here", wheel)
+    link = tmp_path / "link"  # as pipx makes
+    link.symlink_to(tmp_path / "here/bin/gpumemprof-run")
+
+    preloaded = output_of(link, "--quiet", "printenv", "LD_PRELOAD", cwd=tmp_path)
+    assert preloaded.startswith(f"{tmp_path}/here/")
+
+    shutil.rmtree(next(tmp_path.glob("here/**/_native")))
+    result = run(link, "true", cwd=tmp_path)
+    assert (result.returncode, "Install it again" in result.stderr) == (1, True)
+
+
+def test_pip_builds_and_installs_from_a_git_url(tmp_path, build, cuda_include):
+    checkout = copy_checkout(tmp_path / "checkout")
+    git = ["git", "-c", "user.name=test", "-c", "user.email=", "-c", "commit.gpgSign=false"]
+    for arguments in ["init"], ["add", "."], ["commit", "--message", "Everything"]:
+        output_of(*git, *arguments, cwd=checkout)
+    tools = cached("envs/wheel")
+    python = new_environment(tools / "bin/python", tmp_path / "env")
+
+    # The pinned build tools stand in for those that pip would download.
+    pip(
+        python,
+        *("install", f"git+file://{checkout}", "--no-cache-dir"),
+        *("--no-build-isolation", "--check-build-dependencies"),
+        PYTHONPATH=next(tools.glob("lib/*/site-packages")),
+        PATH=f"{os.environ['PATH']}:{tools}/bin",
+        CFLAGS="-O0",
+        BUILD="build",
+    )
+    shutil.rmtree(checkout)
+
+    profiler = installed_in(tmp_path / "env", tmp_path, build, cuda_include)
+    assert_profiles_a_job(profiler, python, tmp_path / "env")
+
+
+def test_make_install_works_after_the_checkout_is_deleted(
+    tmp_path, build, cuda_include, interpreter
+):
+    checkout, prefix = copy_checkout(tmp_path / "checkout"), tmp_path / "prefix"
+    for name in ("bin", "lib", "share"):
+        shutil.copytree(build / name, checkout / "build" / name, symlinks=True)
+    install = ["make", "install", "--old-file=all", "BUILD=build", f"PREFIX={prefix}"]
+    (python_path,) = re.findall(r"PYTHONPATH=(\S+)", output_of(*install, cwd=checkout))
+    shutil.rmtree(checkout)
+
+    profiler = installed_in(prefix, tmp_path, build, cuda_include)
+    assert_profiles_a_job(profiler, interpreter("3.12"), prefix, env={"PYTHONPATH": python_path})
+    header = profiler.write("header.c", "#include <gpumemprof.h>\n")
+    output_of("gcc", "-fsyntax-only", f"-I{prefix}/include", header)
+    assert "--simulate" in output_of("man", "--manpath", prefix / "share/man", "gpumemprof-run")
+    assert (prefix / "share/bash-completion/completions/gpumemprof").is_file()

@@ -1,0 +1,73 @@
+# The man page and completion, `make install` and `make wheel`.
+
+PROGRAM_NAMES := $(notdir $(filter $(BUILD)/bin/%,$(PRODUCTS)))
+# What a person runs, in the manual's order. The collector is started by the others.
+COMMANDS := gpumemprof-run $(filter-out gpumemprof-run gpumemprof-collector,$(PROGRAM_NAMES))
+
+# ---- The man page and completion
+
+MANUAL := $(BUILD)/share/man/man1/gpumemprof.1
+SHARED_FILES := $(COMMANDS:%=share/man/man1/%.1) $(COMMANDS:%=share/bash-completion/completions/%)
+
+# The page is made by running the programs, which a cross-compiler's cannot be.
+ifneq ($(filter $(shell uname -m)-%,$(shell $(CC) -dumpmachine 2>/dev/null)),)
+PRODUCTS += $(addprefix $(BUILD)/,$(SHARED_FILES))
+endif
+
+$(MANUAL): $(wildcard tools/package/manual*) tools/package/completion.bash \
+    $(addprefix $(BUILD)/bin/,$(COMMANDS))
+	$(call show,MAN,$@)
+	@mkdir -p $(@D)
+	tools/package/manual $(BUILD)/bin $(COMMANDS) >$@
+
+# Not links, which a wheel cannot hold.
+$(BUILD)/share/man/man1/%.1: | $(MANUAL)
+	echo '.so man1/$(notdir $(MANUAL))' >$@
+
+$(BUILD)/share/bash-completion/completions/%: tools/package/completion.bash
+	install -D -m 644 $< $@
+
+# ---- Installing
+
+DESTINATION = $(call quote,$(DESTDIR)$(PREFIX))
+BUILT_FILES := $(addprefix bin/,$(PROGRAM_NAMES)) lib/libgpumemprof.so lib/gpumemprof $(SHARED_FILES)
+INSTALLED := $(BUILT_FILES) include/gpumemprof.h
+INSTALL_FOLDERS := $(sort $(dir $(INSTALLED)))
+
+# Removes first, because writing into a library would crash the jobs that have it mapped.
+COPY := cp -RP --remove-destination
+
+.PHONY: install uninstall
+install: all ## Copy everything to PREFIX (/usr/local), under DESTDIR if set
+	umask 022; for folder in $(addprefix $(DESTINATION)/,$(INSTALL_FOLDERS)); do \
+	    mkdir -p "$$folder" && test -w "$$folder" || \
+	    { echo "Cannot write to $$folder. Use sudo, or another PREFIX." >&2; exit 1; }; \
+	done
+	for file in $(BUILT_FILES); do \
+	    case $$file in share/*) test -e $(BUILD)/share || continue ;; esac; \
+	    $(COPY) $(BUILD)/$$file $(DESTINATION)/$${file%/*} && \
+	    chmod -R go=u-w $(DESTINATION)/$$file || exit; \
+	done
+	install -m 644 include/gpumemprof.h $(DESTINATION)/include
+	@echo "Installed in "$(DESTINATION)
+	@echo "For import gpumemprof, set PYTHONPATH="$(call quote,$(PREFIX))/lib/gpumemprof/python
+
+uninstall: ## Remove what install copied
+	rm -rf $(addprefix $(DESTINATION)/,$(INSTALLED))
+
+# ---- The wheel
+
+WHEEL_BIN := $(CACHE)/envs/wheel/bin
+
+.PHONY: wheel wheel-contents
+wheel: ## Set up, build, and pack one wheel for every Python into BUILD/dist
+	$(SETUP) wheel
+	rm -f $(BUILD)/dist/*.whl
+	PATH="$(WHEEL_BIN):$$PATH" GPUMEMPROF_CACHE=$(CACHE) \
+	    hatchling build --target wheel --directory $(BUILD)/dist
+
+# wheel_hook.py asks for this, under `make wheel` and under pip alike.
+WHEEL_CONTENTS ?= $(BUILD)/wheel
+wheel-contents: all
+	$(call show,STAGE,the wheel)
+	CC=$(call quote,$(CC)) tools/package/stage $(BUILD) $(call quote,$(WHEEL_CONTENTS)) $(COMMANDS)
