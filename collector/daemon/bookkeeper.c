@@ -3,6 +3,7 @@
 #include "daemon/dumper.h"
 #include "daemon/ingest.h"
 #include "daemon/observe.h"
+#include "daemon/prometheus.h"
 #include "daemon/queries.h"
 #include "daemon/queue.h"
 #include "daemon/ring_reader.h"
@@ -72,6 +73,7 @@ static void finish(struct tracked *tracked, enum end_reason reason, const cJSON 
     tracked_record(tracked, (struct record){RECORD_END, .time_ns = time_ns, .end.reason = reason},
                    NO_PAYLOAD);
     dumper_on_end(tracked);
+    prometheus_keep_ending(tracked);
     if (reason != END_EXEC)
         sampler_forget(tracked->pid);
     tracked_free(tracked);
@@ -121,6 +123,7 @@ static void flush_those_due(struct collector *collector)
         if (now_ns - (*tracked)->flushed_ns >= FLUSH_NS)
             tracked_flush(*tracked);
     }
+    prometheus_update(collector);
 }
 
 static void name_host(char *host, size_t size)
@@ -156,6 +159,7 @@ void *bookkeeper_run(void *folder)
     }
     while (collector.processes.count)
         finish(collector.processes.items[0], END_UNWATCHED, NULL, clock_now_ns());
+    prometheus_end(&collector);
     VECTOR_FREE(&collector.processes);
     symbols_free(&collector.symbols);
     return NULL;

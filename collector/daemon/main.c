@@ -4,6 +4,7 @@
 
 #include "daemon/bookkeeper.h"
 #include "daemon/intake.h"
+#include "daemon/prometheus.h"
 #include "internal/launch.h"
 #include "sampling/sampler.h"
 #include "util/log.h"
@@ -56,6 +57,7 @@ int main(int argc, char **argv)
     }
 
     AUTO_FREE char *folder = realpath(argv[2], NULL);
+    prometheus_begin();
     if (!folder || chdir("/") != 0)
         return 1;
     log_into(folder);

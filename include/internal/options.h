@@ -29,6 +29,8 @@
       "and again at this (default: 95)")                                                           \
     X(WATCHDOG, "watchdog", "GPUMEMPROF_WATCHDOG", SWITCH, 0, 0, 1,                                \
       "free PyTorch's cache when a card is 90% full, and collect garbage at 95%")                  \
+    X(PROMETHEUS, "prometheus", "GPUMEMPROF_PROMETHEUS", PATH, 0, 0, 0,                            \
+      "keep a file of metrics current in this folder, for node_exporter")                          \
     X(SAMPLE_MS, "sample-ms", "GPUMEMPROF_SAMPLE_MS", COUNT, 200, 10, 3600000,                     \
       "milliseconds between samples of the host and cards (default: 200)")                         \
     X(MAX_SIZE, "max-size", "GPUMEMPROF_MAX_SIZE", SIZE, 1 << 30, 1 << 16, INT64_MAX,              \
@@ -39,6 +41,9 @@
       "dumps kept for each process (default: 5)")                                                  \
     X(OOM_MAX_TOTAL_MB, "oom-max-total-mb", "GPUMEMPROF_OOM_MAX_TOTAL_MB", COUNT, 256, 1, 1 << 30, \
       "MiB of dumps kept for each process (default: 256)")
+
+#define PROMETHEUS_ERROR \
+    "cannot write metrics in %s: %s. Give --prometheus a folder that you can write to."
 
 enum option_type {
     OPTION_TYPE_PATH,

@@ -229,6 +229,18 @@ static void print_summary(const char *folder)
     job_free(&job);
 }
 
+/* The collector could say so only when the job next waits for it, which may be days later. */
+static void check_metrics_folder(void)
+{
+    const char *folder = option_text(OPTION_PROMETHEUS);
+    AUTO_FREE char *inside = folder ? alloc_printf("%s/.", folder) : NULL;
+
+    if (!folder || ((mkdir(folder, 0777) == 0 || errno == EEXIST) && access(inside, W_OK) == 0))
+        return;
+    log_error(PROMETHEUS_ERROR, folder, strerror(errno));
+    unsetenv(option_row(OPTION_PROMETHEUS)->variable);
+}
+
 int command_run(int argc, char **argv)
 {
     static char folder[PATH_MAX];
@@ -240,6 +252,7 @@ int command_run(int argc, char **argv)
     if (option_text(OPTION_SIMULATE) && !can_preload(SIMULATOR))
         return EXIT_ERROR;
 
+    check_metrics_folder();
     run_begin(&run);
     status = run_prepare_folder(&run, folder);
     if (status != 0)

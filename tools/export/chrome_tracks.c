@@ -203,7 +203,7 @@ static void on_restored(struct walker *walker, bool is_first)
     else
         end_step(walker, wall_of(walker, state->seen_ns));
     state->step = walker_step(walker);
-    state->step_peak_bytes = pacer ? pacer->steps.state.peak_bytes : 0;
+    state->step_peak_bytes = pacer ? UNKNOWN : 0; /* of a step that is under way */
     state->step_began_ns = pacer && pacer->steps.state.began_ns
                                ? wall_of(walker, pacer->steps.state.began_ns)
                                : walker->member->ledger->process.start_wall_ns;

@@ -22,6 +22,8 @@ test fuzz  | clang         | have clang                         | clang, for fuz
 test fuzz  | libclang-rt-dev | have_libfuzzer                   | libFuzzer and clang sanitizers
 test       | strace        | have strace                        | strace
 test       | tmux          | have tmux                          | tmux, to drive the dashboard
+test       | golang-go     | have go                            | Go, for its pprof
+test       | nodejs        | have node                          | Node.js, to run Perfetto on our traces
 test       | procps        | have pgrep                         | ps and pgrep
 test       | man-db        | have man                           | man, to read our page
 lint       | shellcheck    | have shellcheck                    | ShellCheck
