@@ -1,5 +1,6 @@
 #include "guest.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -9,6 +10,7 @@ __thread struct guest_thread guest;
 _Atomic uint32_t guest_generation = 1;
 
 static struct guest_settings settings;
+static struct stat first_stderr;
 static pthread_once_t settings_once = PTHREAD_ONCE_INIT;
 
 /* Each command typed at a shell is a job of its own, so a shell passes on no run. */
@@ -29,6 +31,7 @@ static void read_settings(void)
 {
     int saved_errno = errno;
 
+    fstat(STDERR_FILENO, &first_stderr);
     run_begin(&settings.run);
     memcpy(settings.start_cwd, settings.run.cwd, strlen(settings.run.cwd) + 1);
     if (!run_inherit(&settings.run) && !is_shell())
@@ -47,10 +50,33 @@ const struct guest_settings *guest_settings(void)
     return &settings;
 }
 
+static bool is_same_file(const struct stat *left, const struct stat *right)
+{
+    return left->st_dev == right->st_dev && left->st_ino == right->st_ino;
+}
+
+/* A job that closed every descriptor may have its data open as number 2. One that redirected its
+ * stderr has left it open across exec, and chosen a stream, a log, or the same file as stdout. */
+static bool stderr_is_for_messages(void)
+{
+    struct stat now, out;
+
+    if (fstat(STDERR_FILENO, &now) != 0)
+        return false;
+    if (is_same_file(&now, &first_stderr))
+        return true;
+    return !(fcntl(STDERR_FILENO, F_GETFD) & FD_CLOEXEC) &&
+           (S_ISFIFO(now.st_mode) || S_ISCHR(now.st_mode) ||
+            fcntl(STDERR_FILENO, F_GETFL) & O_APPEND ||
+            (fstat(STDOUT_FILENO, &out) == 0 && is_same_file(&now, &out)));
+}
+
 void guest_write(const char *text, size_t size)
 {
     sigset_t pipe_signal, before, pending;
 
+    if (!stderr_is_for_messages())
+        return;
     sigemptyset(&pipe_signal);
     sigaddset(&pipe_signal, SIGPIPE);
     pthread_sigmask(SIG_BLOCK, &pipe_signal, &before);

@@ -55,7 +55,7 @@ const struct guest_settings *guest_settings(void);
  * and after fork. A thread that sees a new value starts afresh. */
 extern _Atomic uint32_t guest_generation;
 
-/* Writes one line to the job's stderr. Never raises SIGPIPE. */
+/* Writes one line to the job's stderr. Never raises SIGPIPE, nor writes into the job's data. */
 void guest_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void guest_write(const char *text, size_t size);
 

@@ -44,9 +44,14 @@ static bool missed_the_gpu(const struct ledger *ledger)
     return ledger->process.seen_on_gpu && !ledger_has_gpu(ledger);
 }
 
+static bool has_escaped(const struct ledger *ledger)
+{
+    return *ledger_label(ledger, "escaped") && !ledger->process.attached;
+}
+
 const char *member_coverage(const struct member *member)
 {
-    if (missed_the_gpu(member->ledger))
+    if (missed_the_gpu(member->ledger) || has_escaped(member->ledger))
         return "missed";
     if (*ledger_label(member->ledger, "late"))
         return "late";
@@ -73,12 +78,20 @@ static void list_gaps(const struct member *member, name_list *gaps)
     else if (stops_early(member))
         *VECTOR_ADD(gaps) =
             alloc_printf("The recording stops before the process ended: it is still "
-                         "running elsewhere, or its collector was killed.");
+                         "running elsewhere, its collector was killed, or the disk was full.");
     if (ledger->process.lost_events)
         *VECTOR_ADD(gaps) = alloc_printf(
             "%s events were lost, so the figures are not exact. A lost free looks like a leak.",
             text_count(ledger->process.lost_events).text);
-    if (missed_the_gpu(ledger))
+    if (*ledger_label(ledger, "lost_another"))
+        *VECTOR_ADD(gaps) = alloc_printf("Another process is missing, since the disk refused its "
+                                         "recording. See collector.log.");
+    if (has_escaped(ledger))
+        *VECTOR_ADD(gaps) = alloc_printf(
+            "This process was not recorded here, since its launcher cleared the environment. Pass "
+            "on LD_PRELOAD and the GPUMEMPROF_ variables, or put gpumemprof-run inside the "
+            "launcher.");
+    else if (missed_the_gpu(ledger))
         *VECTOR_ADD(gaps) = alloc_printf("%s", MISSED_GPU_WARNING);
     VECTOR_EACH(device, &ledger->devices)
         if (device->facts.disagreements && !ledger->process.lost_events)

@@ -118,6 +118,20 @@ static bool add_folder_of_segments(struct job *job, const char *folder, enum rea
     return found;
 }
 
+static void note_missing(struct job *job, const char *folder, bool is_live)
+{
+    const char *name = text_basename(folder);
+
+    if (text_starts_with(name, UNRECORDED_PREFIX))
+        *VECTOR_ADD(&job->problems) =
+            alloc_printf("Process %s allocated, but ran unrecorded. It said why on its stderr.",
+                         name + strlen(UNRECORDED_PREFIX));
+    else if (!is_live)
+        *VECTOR_ADD(&job->problems) = alloc_printf(
+            "%s is empty, so that process is missing. Was the disk full? See collector.log.",
+            folder);
+}
+
 static bool add_each_subfolder(struct job *job, const char *parent, const char *name, bool is_live,
                                enum read_mode mode)
 {
@@ -129,10 +143,8 @@ static bool add_each_subfolder(struct job *job, const char *parent, const char *
     VECTOR_EACH(entry, &entries) {
         if (add_folder_of_segments(job, *entry, mode))
             found = true;
-        else if (strcmp(name, "/" RECORDINGS_FOLDER) == 0 && is_folder(*entry) && !is_live)
-            *VECTOR_ADD(&job->problems) = alloc_printf(
-                "%s is empty, so that process is missing. Was the disk full? See collector.log.",
-                *entry);
+        else if (strcmp(name, "/" RECORDINGS_FOLDER) == 0 && is_folder(*entry))
+            note_missing(job, *entry, is_live);
     }
     name_list_free(&entries);
     return found;
@@ -193,6 +205,17 @@ static void mark_running(struct member *member, const cJSON *status)
     }
 }
 
+static void note_unwritten(struct job *job, const char *folder, const cJSON *status)
+{
+    const cJSON *pid;
+
+    cJSON_ArrayForEach(pid, cJSON_GetObjectItemCaseSensitive(status, "unwritten"))
+        *VECTOR_ADD(&job->problems) =
+            alloc_printf("The latest events of process %d cannot be written. Make room in %s, and "
+                         "see its collector.log.",
+                         pid->valueint, folder);
+}
+
 static bool add_run(struct job *job, const char *folder, enum read_mode mode)
 {
     cJSON *status = ask_collector(folder, "status");
@@ -203,6 +226,7 @@ static bool add_run(struct job *job, const char *folder, enum read_mode mode)
         if (strcmp(member->run_folder, folder) == 0)
             mark_running(member, status);
     mark_earlier_runs(job, folder);
+    note_unwritten(job, folder, status);
     cJSON_Delete(status);
     return found;
 }
@@ -237,7 +261,8 @@ char *job_load(struct job *job, const char *path, enum read_mode mode)
     if (!is_folder(real))
         add_recording(job, &(name_list){&real, 1, 1}, mode);
     else if (!add_run(job, real, mode) && !add_folder_of_segments(job, real, mode) &&
-             !add_each_subfolder(job, real, "", false, mode) && !add_runs_inside(job, real, mode))
+             !add_each_subfolder(job, real, "", false, mode) && !add_runs_inside(job, real, mode) &&
+             job->problems.count == problems_before)
         return alloc_printf(
             "%s holds no recording or dump. Give the folder that gpumemprof-run's -o "
             "or GPUMEMPROF_OUT named; a job that never allocates records nothing.",

@@ -121,7 +121,7 @@ static void flush_those_due(struct collector *collector)
         ingest_give_up_on_retry(*tracked, now_ns - RETRY_WAIT_NS);
         cleaner_tick(*tracked);
         if (now_ns - (*tracked)->flushed_ns >= FLUSH_NS)
-            tracked_flush(*tracked);
+            tracked_flush_in_passing(*tracked);
     }
     prometheus_update(collector);
 }

@@ -80,7 +80,7 @@ static void enforce_retention(struct tracked *tracked)
     }
 }
 
-/* Makes the hidden folder that a dump is built in; hosts that share `folder` race for it. */
+/* Also names the hidden folder that a dump is built in. Other hosts may share `folder`. */
 static char *claim_name(struct tracked *tracked, const char *folder, const struct oom *oom,
                         unsigned *made, char **temporary)
 {
@@ -94,10 +94,8 @@ static char *claim_name(struct tracked *tracked, const char *folder, const struc
         AUTO_FREE char *path = alloc_printf("%s/%s", folder, name);
 
         *temporary = alloc_printf("%s/.%s", folder, name);
-        if (!is_folder(path) && !is_folder(*temporary)) {
-            run_make_folders(*temporary); /* if this fails, so does the first file, and says why */
+        if (!is_folder(path) && !is_folder(*temporary))
             return name;
-        }
         free(*temporary);
         free(name);
     }
@@ -116,10 +114,10 @@ static int write_whole(const struct tracked *tracked, const char *folder, struct
     return status;
 }
 
-static int write_and_rename(const struct tracked *tracked, const char *temporary, const char *path,
+static int write_and_rename(const struct tracked *tracked, char *temporary, const char *path,
                             struct dump dump)
 {
-    int status = write_whole(tracked, temporary, dump);
+    int status = run_make_folders(temporary) ?: write_whole(tracked, temporary, dump);
 
     if (status == 0 && rename(temporary, path) != 0)
         status = -errno;
@@ -145,10 +143,13 @@ static bool make_dump(struct tracked *tracked, const struct oom *oom)
     AUTO_FREE char *folder = alloc_printf("%s/" DUMPS_FOLDER, tracked->collector->folder);
     char *name = claim_name(tracked, folder, oom, &tracked->dumps.made, &temporary);
     AUTO_FREE char *path = path_of(tracked, name);
+    int status;
 
     name_in_ledger(tracked, serial, name);
-    int status = write_and_rename(tracked, temporary, path,
+    do /* a dump is worth more than old events */
+        status = write_and_rename(tracked, temporary, path,
                                   (struct dump){name, &tracked->ledger, &tracked->history});
+    while (recorder_make_room(&tracked->recorder, status));
     if (status != 0) {
         complain(tracked, path, status);
         name_in_ledger(tracked, serial, "");

@@ -17,8 +17,11 @@ static const char *answer_status(struct collector *collector, const cJSON *reque
     json_text(answer, "folder", collector->folder);
 
     cJSON *running = json_array(answer, "running"), *commands = json_array(answer, "commands");
+    cJSON *unwritten = json_array(answer, "unwritten");
     VECTOR_EACH(tracked, &collector->processes) {
         tracked_flush(*tracked);
+        if ((*tracked)->disk_error)
+            json_number(unwritten, NULL, (uint64_t)(*tracked)->pid);
         json_number(running, NULL, (uint64_t)(*tracked)->pid);
         json_text(commands, NULL, ledger_label(&(*tracked)->ledger, "command"));
     }

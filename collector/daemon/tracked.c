@@ -5,10 +5,14 @@
 #include "daemon/ring_reader.h"
 #include "internal/run.h"
 #include "sampling/procfs.h"
+#include "util/files.h"
 #include "util/log.h"
 #include "util/text.h"
 
 #define MOST_NAMESAKES 100000
+
+/* Each try after a failure makes a whole checkpoint, so they get this share of the time. */
+#define RETRY_SHARE 20
 
 void tracked_tell(struct tracked *tracked, const char *format, ...)
 {
@@ -24,11 +28,29 @@ void tracked_tell(struct tracked *tracked, const char *format, ...)
         ring_post_mail(tracked->ring, line);
 }
 
+static void tell_of_cap(struct tracked *tracked)
+{
+    const struct recorder *recorder = &tracked->recorder;
+
+    if (tracked->told_of_cap || 2 * recorder->checkpoint_bytes <= recorder->cap_bytes)
+        return;
+    tracked->told_of_cap = true;
+    AUTO_FREE char *notice = alloc_printf(
+        "The live blocks and their stacks alone took over half of --max-size, so the recording "
+        "may be larger than %s. Nothing was left out of the figures.",
+        text_size(recorder->cap_bytes).text);
+    tracked_record_text(tracked, (struct record){RECORD_NOTICE}, notice);
+}
+
 void tracked_flush(struct tracked *tracked)
 {
-    int status = recorder_flush(&tracked->recorder, &tracked->ledger);
+    tell_of_cap(tracked);
+
+    uint64_t began_ns = clock_now_ns();
+    int status = tracked->disk_error = recorder_flush(&tracked->recorder, &tracked->ledger);
 
     tracked->flushed_ns = clock_now_ns();
+    tracked->retry_ns = tracked->flushed_ns + RETRY_SHARE * (tracked->flushed_ns - began_ns);
     if (status == 0 || tracked->told_of_disk)
         return;
     tracked->told_of_disk = true;
@@ -38,6 +60,14 @@ void tracked_flush(struct tracked *tracked)
                  tracked->recorder.folder, strerror(-status));
 }
 
+void tracked_flush_in_passing(struct tracked *tracked)
+{
+    if (tracked->disk_error && clock_now_ns() < tracked->retry_ns)
+        recorder_discard(&tracked->recorder);
+    else
+        tracked_flush(tracked);
+}
+
 void tracked_record(struct tracked *tracked, struct record record, struct payload payload)
 {
     record.time_ns = record.time_ns ? record.time_ns - record.time_ns % TIME_UNIT_NS
@@ -45,7 +75,7 @@ void tracked_record(struct tracked *tracked, struct record record, struct payloa
     ledger_apply(&tracked->ledger, &record, payload);
     recorder_add(&tracked->recorder, &record, payload);
     if (recorder_is_full(&tracked->recorder))
-        tracked_flush(tracked);
+        tracked_flush_in_passing(tracked);
 }
 
 void tracked_record_text(struct tracked *tracked, struct record record, const char *text)
@@ -127,6 +157,10 @@ void tracked_free(struct tracked *tracked)
     for (size_t at = collector->processes.count; at-- > 0;)
         if (collector->processes.items[at] == tracked)
             VECTOR_REMOVE(&collector->processes, at);
+    /* It leaves no trace of its own, and the others' recordings may still take more. */
+    if (tracked->ring && tracked->disk_error && !is_folder(tracked->recorder.folder))
+        VECTOR_EACH(other, &collector->processes)
+            tracked_record_text(*other, (struct record){RECORD_IDENTITY}, "lost_another=1");
     cleaner_free(tracked);
     ring_unmap(tracked->ring);
     ledger_free(&tracked->ledger);

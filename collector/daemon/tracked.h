@@ -49,7 +49,9 @@ struct tracked {
     struct translator translator;
     struct recorder recorder;
     uint64_t flushed_ns, job_time_ns;
-    bool told_of_disk;
+    int disk_error;    /* of the last flush, or 0 */
+    uint64_t retry_ns; /* when another is worth its cost */
+    bool told_of_disk, told_of_cap;
     struct map failed_stacks, card_hashes, alert_states;
     unsigned alerts_printed;
     struct record held_failure; /* see ingest.c; its kind is 0 if there is none */
@@ -73,6 +75,9 @@ void tracked_tell(struct tracked *tracked, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
 void tracked_flush(struct tracked *tracked);
+
+/* The same, unless the disk has just refused. */
+void tracked_flush_in_passing(struct tracked *tracked);
 
 /* Flushes it, removes it from the collector and frees it. */
 void tracked_free(struct tracked *tracked);

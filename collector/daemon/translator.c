@@ -6,9 +6,9 @@
 #include "symbols/blame.h"
 #include "util/text.h"
 
-#define MOST_STACKS 262144
-#define MOST_SPANS (4 * MOST_STACKS)
-#define MOST_STACK_FRAMES (RECORD_MAX_PAYLOAD / sizeof(uint32_t))
+/* The catalog has its own limits. These are for a job whose many keys mean the same few stacks. */
+#define MOST_KEYS (1 << 21)
+#define MOST_SPAN_FRAMES (1 << 26)
 #define MOST_NAME_BYTES 1024
 
 struct span {
@@ -230,12 +230,13 @@ static bool is_full(struct translator *translator)
         "The job has more distinct stacks than a recording holds, so blocks "
         "from the later ones are listed under (no stack).";
 
-    if (translator->stack_keys.count < MOST_STACKS && translator->spans.count < MOST_SPANS)
+    if (!catalog_is_full(translator->catalog) && translator->pool.count < MOST_SPAN_FRAMES &&
+        translator->stack_keys.count + translator->spans.count < MOST_KEYS)
         return false;
-    if (!catalog_find(translator->catalog, notice))
+    if (!translator->is_full)
         translator->emit(translator->context, &(struct record){.kind = RECORD_NOTICE},
                          (struct payload){notice, sizeof notice});
-    return true;
+    return translator->is_full = true;
 }
 
 bool translator_define(struct translator *translator, const struct record *record,

@@ -28,6 +28,7 @@ struct translator {
     VECTOR_OF(uint32_t) pool; /* the spans' frame ids */
     struct map stack_keys;    /* the job's key -> stack id */
     struct map known;         /* a hash of a frame's or stack's content -> its id */
+    bool is_full;             /* and has said so */
 };
 
 /* Takes any RECORD_DEFINE_*. False if it is malformed. */

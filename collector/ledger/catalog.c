@@ -4,6 +4,9 @@
 #include "ledger/traits.h"
 
 #define MOST_TEXT_BYTES (UINT32_C(1) << 30)
+#define MOST_STACKS (1 << 18)
+#define MOST_FRAMES (1 << 20)
+#define MOST_FRAME_IDS (1 << 25)
 
 void catalog_init(struct catalog *catalog)
 {
@@ -63,8 +66,16 @@ static void add_stack(struct catalog *catalog, const struct record *record, stru
     traits_read(catalog, &catalog->stacks.items[catalog->stacks.count - 1]);
 }
 
+bool catalog_is_full(const struct catalog *catalog)
+{
+    return catalog->stacks.count > MOST_STACKS || catalog->frames.count > MOST_FRAMES ||
+           catalog->frame_ids.count >= MOST_FRAME_IDS;
+}
+
 void catalog_apply(struct catalog *catalog, const struct record *record, struct payload payload)
 {
+    if (record->kind != RECORD_STRING && catalog_is_full(catalog))
+        return;
     if (record->kind == RECORD_STRING)
         catalog_intern(catalog, payload.data);
     else if (record->kind == RECORD_STACK)

@@ -8,6 +8,8 @@
 #include "util/map.h"
 #include "util/vector.h"
 
+#define MOST_STACK_FRAMES (RECORD_MAX_PAYLOAD / sizeof(uint32_t))
+
 /* Whose code a frame is in, from the best place to blame to the worst. */
 enum frame_origin {
     ORIGIN_USER = 0,
@@ -59,6 +61,9 @@ uint32_t catalog_intern(struct catalog *catalog, const char *text);
 
 /* After `text` has been loaded. */
 void catalog_index_strings(struct catalog *catalog);
+
+/* Whether it takes no more frames or stacks. */
+bool catalog_is_full(const struct catalog *catalog);
 
 /* Applies RECORD_STRING, RECORD_FRAME or RECORD_STACK. */
 void catalog_apply(struct catalog *catalog, const struct record *record, struct payload payload);

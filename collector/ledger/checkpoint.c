@@ -39,7 +39,8 @@ static void pass_struct(struct archive *archive, void *data, size_t size)
         if (!archive->out && i < known)
             memcpy((char *)data + i * sizeof word, &word, sizeof word);
     }
-    archive->in.failed |= stored == 0;
+    /* No version had so few, and they would let a few bytes stand for much memory. */
+    archive->in.failed |= stored * 4 < known;
 }
 
 #define PASS_STRUCT(archive, object) pass_struct(archive, object, sizeof *(object))
@@ -218,7 +219,7 @@ static bool is_sound(const struct catalog *catalog)
         !catalog->stacks.count)
         return false;
     VECTOR_EACH(stack, &catalog->stacks)
-        if (stack->first > catalog->frame_ids.count ||
+        if (stack->first > catalog->frame_ids.count || stack->count > MOST_STACK_FRAMES ||
             stack->count > catalog->frame_ids.count - stack->first ||
             stack->python_count > stack->count)
             return false;
@@ -238,4 +239,13 @@ bool checkpoint_load(struct ledger *ledger, const char *data, size_t size)
     }
     catalog_index_strings(&ledger->catalog);
     return true;
+}
+
+uint64_t checkpoint_time_ns(const char *data, size_t size)
+{
+    struct archive archive = {.in = {data, data + size, false}};
+    struct process process = {0};
+
+    PASS_STRUCT(&archive, &process);
+    return process.now_ns;
 }

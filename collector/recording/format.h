@@ -12,6 +12,13 @@
 
 #define MOST_CHUNK_BYTES (UINT32_C(1) << 30)
 
+/* So that a small file cannot cost a reader much, a chunk is at least this long. The writer pads
+ * the rare one that compresses better. */
+static inline uint64_t chunk_least_size(uint64_t unpacked_bytes)
+{
+    return unpacked_bytes / 256;
+}
+
 /* Followed by chunks, each a 32-bit size and a zstd frame of that size, with its checksum. The
  * first holds a checkpoint. The others hold events, each compressed with the events before as
  * prefix. */

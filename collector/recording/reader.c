@@ -108,7 +108,10 @@ static bool enter_next_segment(struct replay *replay)
         segment_file_free(&next);
         return false;
     }
-    replay->has_record = next.number != replay->file.number + 1;
+    /* A file that was cut between two chunks looks whole, but stops before the next one begins. */
+    replay->has_record =
+        next.number != replay->file.number + 1 ||
+        checkpoint_time_ns(next.chunk.items, next.chunk.count) != replay->ledger->process.now_ns;
     replay->record = (struct record){RECORD_CHECKPOINT, .time_ns = replay->ledger->process.now_ns};
     replay->payload = NO_PAYLOAD;
     segment_file_free(&replay->file);

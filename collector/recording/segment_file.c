@@ -62,7 +62,8 @@ static bool unpack(struct segment_file *segment, size_t size)
     unsigned long long expected = ZSTD_getFrameContentSize(segment->packed.items, size);
     byte_vector *spare = &segment->previous_chunk;
 
-    if (expected > MOST_CHUNK_BYTES) /* as are zstd's codes for "unknown" and "error" */
+    /* zstd's codes for "unknown" and "error" are too large as well. */
+    if (expected > MOST_CHUNK_BYTES || size < chunk_least_size(expected))
         return false;
     VECTOR_RESERVE(spare, expected);
 

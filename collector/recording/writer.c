@@ -1,45 +1,69 @@
 #include "recording/writer.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <zstd.h>
 
 #include "ledger/checkpoint.h"
 #include "recording/format.h"
+#include "util/files.h"
 
 #define COMPRESSION_LEVEL 3
 
 /* A report replays only the last segment, so this bounds its time. */
 #define MOST_SEGMENT_BYTES ((uint64_t)16 << 20)
 
-static void write_chunk(FILE *out, const byte_vector *chunk, const byte_vector *prefix)
+/* With a frame that zstd skips. */
+static void pad_to(byte_vector *out, size_t size)
+{
+    if (out->count >= size)
+        return;
+    uint32_t header[] = {ZSTD_MAGIC_SKIPPABLE_START, (uint32_t)(size - out->count)};
+    VECTOR_APPEND(out, header, sizeof header);
+    VECTOR_EXTEND(out, header[1]);
+}
+
+static void pack_chunk(byte_vector *out, const byte_vector *chunk, const byte_vector *prefix)
 {
     ZSTD_CCtx *context = must_succeed(ZSTD_createCCtx());
-    size_t capacity = ZSTD_compressBound(chunk->count);
-    AUTO_FREE char *packed = must_succeed(malloc(capacity));
+    size_t capacity = ZSTD_compressBound(chunk->count), start = out->count + sizeof(uint32_t);
 
+    VECTOR_RESERVE(out, start + capacity);
     ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
     ZSTD_CCtx_setParameter(context, ZSTD_c_checksumFlag, 1);
     ZSTD_CCtx_refPrefix(context, prefix->items, prefix->count);
-    size_t size = ZSTD_compress2(context, packed, capacity, chunk->items, chunk->count);
+    size_t size = ZSTD_compress2(context, out->items + start, capacity, chunk->items, chunk->count);
     ZSTD_freeCCtx(context);
-    must_succeed(ZSTD_isError(size) ? NULL : packed); /* with room enough, only memory can fail */
+    must_succeed(ZSTD_isError(size) ? NULL : out); /* with room enough, only memory can fail */
+    out->count = start + size;
+    pad_to(out, start + chunk_least_size(chunk->count));
 
-    uint32_t stored_size = (uint32_t)size;
-    fwrite(&stored_size, sizeof stored_size, 1, out);
-    fwrite(packed, 1, size, out);
+    uint32_t stored_size = (uint32_t)(out->count - start);
+    memcpy(out->items + start - sizeof stored_size, &stored_size, sizeof stored_size);
+}
+
+/* The caller frees it. */
+static byte_vector pack_beginning(uint32_t number, const struct ledger *ledger)
+{
+    struct segment_header header = {.version = SEGMENT_VERSION, .number = number};
+    byte_vector checkpoint = {0}, packed = {0};
+
+    memcpy(header.magic, SEGMENT_MAGIC, sizeof header.magic);
+    VECTOR_APPEND(&packed, &header, sizeof header);
+    checkpoint_save(ledger, &checkpoint);
+    pack_chunk(&packed, &checkpoint, &(byte_vector){0});
+    VECTOR_FREE(&checkpoint);
+    return packed;
 }
 
 void segment_begin(FILE *out, uint32_t number, const struct ledger *ledger)
 {
-    struct segment_header header = {.version = SEGMENT_VERSION, .number = number};
-    byte_vector checkpoint = {0};
+    byte_vector packed = pack_beginning(number, ledger);
 
-    memcpy(header.magic, SEGMENT_MAGIC, sizeof header.magic);
-    fwrite(&header, sizeof header, 1, out);
-    checkpoint_save(ledger, &checkpoint);
-    write_chunk(out, &checkpoint, &(byte_vector){0});
-    VECTOR_FREE(&checkpoint);
+    fwrite(packed.items, 1, packed.count, out);
+    VECTOR_FREE(&packed);
 }
 
 void recorder_init(struct recorder *recorder, char *folder, uint64_t cap_bytes)
@@ -52,42 +76,81 @@ static char *segment_path(const struct recorder *recorder, uint32_t number)
     return alloc_printf("%s/%06u" SEGMENT_SUFFIX, recorder->folder, number);
 }
 
-static void close_segment(struct recorder *recorder)
+static void drop_oldest_segment(struct recorder *recorder)
 {
-    if (recorder->file)
-        fclose(recorder->file);
-    recorder->file = NULL;
-    recorder->previous_chunk.count = 0;
+    AUTO_FREE char *path = segment_path(recorder, recorder->segments.items[0].number);
+
+    unlink(path);
+    VECTOR_REMOVE(&recorder->segments, 0);
 }
 
-/* Returns the segment's size, or -errno with the segment closed. */
-static int64_t push_to_disk(struct recorder *recorder)
+bool recorder_make_room(struct recorder *recorder, int status)
 {
-    if (fflush(recorder->file) == 0 && !ferror(recorder->file))
-        return ftello(recorder->file);
-    int error = errno ? errno : EIO;
-    close_segment(recorder);
-    return -error;
+    size_t count = status == -ENOSPC || status == -EDQUOT ? recorder->segments.count / 2 : 0;
+
+    for (size_t dropped = 0; dropped < count; dropped++)
+        drop_oldest_segment(recorder);
+    return count > 0;
+}
+
+/* All of it or none, so that the file never ends in half a chunk. */
+static int append(const struct recorder *recorder, struct segment_size *segment,
+                  const byte_vector *packed)
+{
+    AUTO_FREE char *path = segment_path(recorder, segment->number);
+    int fd = open(path, O_WRONLY | O_CLOEXEC | (segment->size_bytes ? O_APPEND : O_CREAT), 0666);
+
+    if (fd < 0)
+        return -errno;
+    int status = file_write_all(fd, packed->items, packed->count);
+    if (close(fd) != 0 && status == 0) /* where NFS reports a full disk */
+        status = -errno;
+    if (status == 0)
+        segment->size_bytes += packed->count;
+    else if (!segment->size_bytes)
+        unlink(path);
+    else if (truncate(path, (off_t)segment->size_bytes) != 0)
+        return -errno;
+    return status;
 }
 
 static int start_segment(struct recorder *recorder, const struct ledger *ledger)
 {
-    AUTO_FREE char *path = segment_path(recorder, recorder->last_number + 1);
+    /* A gap in the numbers tells a replay that events are missing. */
+    struct segment_size segment = {recorder->last_number + 1 +
+                                   (!recorder->can_append && recorder->last_number)};
+    byte_vector packed = pack_beginning(segment.number, ledger);
+    int status;
 
-    close_segment(recorder);
-    recorder->file = fopen(path, "we");
-    if (!recorder->file)
-        return -errno;
-    segment_begin(recorder->file, recorder->last_number + 1, ledger);
-    int64_t size = push_to_disk(recorder);
-    if (size < 0) {
-        unlink(path);
-        return (int)size;
+    do
+        status = mkdir(recorder->folder, 0777) != 0 && errno != EEXIST
+                     ? -errno
+                     : append(recorder, &segment, &packed);
+    while (recorder_make_room(recorder, status));
+    VECTOR_FREE(&packed);
+    recorder->can_append = status == 0;
+    recorder->previous_chunk.count = 0;
+    if (status == 0) {
+        recorder->last_number = segment.number;
+        recorder->checkpoint_bytes = segment.size_bytes;
+        *VECTOR_ADD(&recorder->segments) = segment;
     }
-    recorder->checkpoint_bytes = (uint64_t)size;
-    *VECTOR_ADD(&recorder->segments) =
-        (struct segment_size){++recorder->last_number, (uint64_t)size};
-    return 0;
+    return status;
+}
+
+static struct segment_size *newest_segment(const struct recorder *recorder)
+{
+    return &recorder->segments.items[recorder->segments.count - 1];
+}
+
+static void append_events(struct recorder *recorder)
+{
+    byte_vector packed = {0};
+
+    pack_chunk(&packed, &recorder->chunk, &recorder->previous_chunk);
+    recorder->can_append = append(recorder, newest_segment(recorder), &packed) == 0;
+    VECTOR_ASSIGN(&recorder->previous_chunk, &recorder->chunk);
+    VECTOR_FREE(&packed);
 }
 
 /* The newest segment stays whatever its size: its checkpoint is the live set. */
@@ -98,10 +161,8 @@ static void drop_old_segments(struct recorder *recorder)
     VECTOR_EACH(segment, &recorder->segments)
         total_bytes += segment->size_bytes;
     while (total_bytes > recorder->cap_bytes && recorder->segments.count > 1) {
-        AUTO_FREE char *path = segment_path(recorder, recorder->segments.items[0].number);
-        unlink(path);
         total_bytes -= recorder->segments.items[0].size_bytes;
-        VECTOR_REMOVE(&recorder->segments, 0);
+        drop_oldest_segment(recorder);
     }
 }
 
@@ -118,27 +179,22 @@ int recorder_flush(struct recorder *recorder, const struct ledger *ledger)
     int status = 0;
 
     encoder_finish(&recorder->encoder, &recorder->chunk);
-    if (!recorder->file) {
-        /* A gap in the numbers tells a replay that events are missing. */
-        recorder->last_number += recorder->segments.count > 0;
+    if (recorder->can_append && has_events)
+        append_events(recorder);
+    if (!recorder->can_append || segment_is_done(recorder, newest_segment(recorder)->size_bytes))
         status = start_segment(recorder, ledger);
-    } else if (has_events) {
-        write_chunk(recorder->file, &recorder->chunk, &recorder->previous_chunk);
-        VECTOR_ASSIGN(&recorder->previous_chunk, &recorder->chunk);
-
-        int64_t size = push_to_disk(recorder);
-        if (size >= 0)
-            recorder->segments.items[recorder->segments.count - 1].size_bytes = (uint64_t)size;
-        if (size < 0 || segment_is_done(recorder, (uint64_t)size))
-            status = start_segment(recorder, ledger);
-    }
     drop_old_segments(recorder);
     return status;
 }
 
+void recorder_discard(struct recorder *recorder)
+{
+    encoder_finish(&recorder->encoder, &recorder->chunk);
+    recorder->can_append = false;
+}
+
 void recorder_free(struct recorder *recorder)
 {
-    close_segment(recorder);
     free(recorder->folder);
     encoder_free(&recorder->encoder);
     VECTOR_FREE(&recorder->segments);

@@ -14,14 +14,15 @@ struct segment_size {
 struct recorder {
     char *folder;
     uint64_t cap_bytes, checkpoint_bytes;
-    FILE *file; /* NULL before the first flush, and after an error */
+    bool can_append; /* false before the first flush, and after an error */
     uint32_t last_number;
     VECTOR_OF(struct segment_size) segments;
     struct encoder encoder;
     byte_vector chunk, previous_chunk;
 };
 
-/* Takes `folder`, which must exist. The first flush starts a segment. */
+/* Takes `folder`, whose parent must exist. The first flush starts a segment. No descriptor stays
+ * open between flushes, since there may be more processes than descriptors. */
 void recorder_init(struct recorder *recorder, char *folder, uint64_t cap_bytes);
 
 static inline void recorder_add(struct recorder *recorder, const struct record *record,
@@ -39,6 +40,12 @@ static inline bool recorder_is_full(const struct recorder *recorder)
 /* Writes what was added. `ledger` must have had exactly the same records, as it may become the next
  * segment's checkpoint; that is also how a later flush mends a failed one. Returns 0 or -errno. */
 int recorder_flush(struct recorder *recorder, const struct ledger *ledger);
+
+/* Drops what was added, for after a failed flush: the next one writes a checkpoint in its place. */
+void recorder_discard(struct recorder *recorder);
+
+/* If `status` says that the disk is full, deletes some old segments. False if it deleted none. */
+bool recorder_make_room(struct recorder *recorder, int status);
 
 /* Does not flush. */
 void recorder_free(struct recorder *recorder);

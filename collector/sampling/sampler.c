@@ -6,16 +6,18 @@
 
 #include "daemon/queue.h"
 #include "daemon/ring_reader.h"
-#include "internal/clock.h"
+#include "internal/client.h"
 #include "internal/identity.h"
 #include "internal/run.h"
 #include "sampling/cgroup.h"
 #include "sampling/procfs.h"
 #include "util/files.h"
 #include "util/map.h"
+#include "util/text.h"
 
 #define PSS_SHARE 100
 #define MOST_ANCESTORS 64
+#define MOST_MAPS_BYTES ((size_t)4 << 20)
 #define MOST_ENVIRONMENT_BYTES ((size_t)1 << 20)
 
 /* A build or a shell script starts thousands of processes; only those that last get a recording. */
@@ -32,6 +34,7 @@ struct subject {
     uint64_t pid;
     enum standing standing;
     bool has_ring;
+    bool lacks_variables; /* so its allocations may not reach us */
     char run_id[RUN_ID_BYTES];
     char *cgroup;
     uint64_t found_ns, seen_in_round, next_pss_ns, identity_hash, cgroup_hash;
@@ -202,11 +205,36 @@ static void sample_identity(struct subject *subject, byte_vector *batch)
         return;
     subject->identity_hash = hash;
     file_read(path, MOST_ENVIRONMENT_BYTES, &environment);
-    for (size_t at = 0; at < environment.count; at += strlen(environment.items + at) + 1)
-        identity_offer_variable(identity, environment.items + at);
+    bool has_preload = false, has_run = false;
+    for (size_t at = 0; at < environment.count; at += strlen(environment.items + at) + 1) {
+        const char *entry = environment.items + at;
+        identity_offer_variable(identity, entry);
+        has_preload |= text_starts_with(entry, "LD_PRELOAD=") && strstr(entry, PRELOAD_LIBRARY);
+        has_run |= text_starts_with(entry, RUN_VARIABLE "=");
+    }
+    subject->lacks_variables = !has_preload || !has_run;
     batch_add(batch, &(struct record){.kind = RECORD_IDENTITY},
               (struct payload){identity->data, identity->size});
     VECTOR_FREE(&environment);
+}
+
+/* A helper that never allocates loses nothing by it, so this looks for what a job would load. */
+static void check_for_escape(struct subject *subject, byte_vector *batch)
+{
+    static const char label[] = "escaped=1";
+    AUTO_FREE char *path = alloc_printf("/proc/%d/maps", (int)subject->pid);
+    byte_vector maps = {0};
+
+    file_read(path, MOST_MAPS_BYTES, &maps);
+    if (strstr(maps.items, "/memfd:gpumemprof-ring") ||
+        (!strstr(maps.items, "/" PRELOAD_LIBRARY) && maps.count < MOST_MAPS_BYTES &&
+         HAS_ANY(maps.items, "/libc10.so", "/libtensorflow", "/libcudart", "/libcuda.so",
+                 "/libamdhip64"))) {
+        batch_add(batch, &(struct record){.kind = RECORD_IDENTITY},
+                  (struct payload){label, sizeof label});
+        subject->lacks_variables = false;
+    }
+    VECTOR_FREE(&maps);
 }
 
 /* Works on a copy: reading a process's memory can block, and must not block the bookkeeper too. */
@@ -222,10 +250,12 @@ static void sample(struct subject *copy)
             queue_push(&(struct message){.type = MESSAGE_VANISHED, .pid = message.pid});
         return;
     }
-    if (with_pss)
-        copy->next_pss_ns = began_ns + (clock_now_ns() - began_ns) * PSS_SHARE;
     if (!copy->has_ring)
         sample_identity(copy, &message.batch);
+    if (!copy->has_ring && copy->lacks_variables && with_pss)
+        check_for_escape(copy, &message.batch);
+    if (with_pss)
+        copy->next_pss_ns = began_ns + (clock_now_ns() - began_ns) * PSS_SHARE;
     batch_add(&message.batch, &record, NO_PAYLOAD);
     sample_cgroup(copy, &message.batch);
     queue_push(&message);
@@ -277,6 +307,7 @@ static void sample_round(void)
         struct subject *subject = find((int)copy->pid);
         subject->next_pss_ns = copy->next_pss_ns;
         subject->identity_hash = copy->identity_hash;
+        subject->lacks_variables = copy->lacks_variables;
         subject->cgroup_hash = copy->cgroup_hash;
         pthread_mutex_unlock(&lock);
         free(copy->cgroup);

@@ -64,8 +64,9 @@ int file_replace(const char *folder, const char *name,
     if (!out)
         return -errno;
     write(out, context);
-    bool failed = ferror(out);
-    int status = fclose(out) != 0 ? -errno : failed ? -EIO : 0;
+    int status = fflush(out) != 0 || ferror(out) ? -(errno ?: EIO) : 0;
+    if (fclose(out) != 0 && status == 0)
+        status = -errno;
     if (status == 0 && rename(temporary, path) != 0)
         status = -errno;
     if (status != 0)

@@ -31,8 +31,8 @@ static inline void identity_add(struct identity *identity, const char *name, con
         identity->size += (uint32_t)length + 1;
 }
 
-/* Adds an entry of the environment if it is on the allow-list. */
-static inline void identity_offer_variable(struct identity *identity, const char *entry)
+/* The name of an entry of the environment if it is on the allow-list, else NULL. */
+static inline const char *identity_allowed_name(const char *entry)
 {
     static const char *const allowed[] = {
         RANK_VARIABLES,
@@ -55,8 +55,26 @@ static inline void identity_offer_variable(struct identity *identity, const char
     for (size_t i = 0; i < sizeof allowed / sizeof *allowed; i++) {
         size_t length = strlen(allowed[i]);
         if (strncmp(entry, allowed[i], length) == 0 && entry[length] == '=')
-            identity_add(identity, allowed[i], entry + length + 1);
+            return allowed[i];
     }
+    return NULL;
+}
+
+static inline void identity_offer_variable(struct identity *identity, const char *entry)
+{
+    const char *name = identity_allowed_name(entry);
+
+    if (name)
+        identity_add(identity, name, entry + strlen(name) + 1);
+}
+
+/* Python has not tried to open it yet, so it may be anything, such as a URL with a password. */
+static inline bool identity_is_script(const char *word)
+{
+    const char *suffix = strrchr(word, '.');
+
+    return access(word, F_OK) == 0 ||
+           (suffix && strcmp(suffix, ".py") == 0 && !word[strcspn(word, " \n:=@")]);
 }
 
 /* The script or module in a Python command line, which ends at `end`; else "". */
@@ -64,15 +82,15 @@ static inline const char *identity_script(const char *argument, const char *end)
 {
     for (; argument < end; argument += strlen(argument) + 1) {
         if (argument[0] != '-')
-            return argument[strcspn(argument, " \n")] && access(argument, F_OK) ? "" : argument;
+            return identity_is_script(argument) ? argument : "";
 
         /* Switches may be joined, and the first that takes a value ends the word. */
         const char *letter = argument + 1 + strcspn(argument + 1, "cmXW");
         if (!argument[1] || argument[1] == '-' || *letter == 'c')
             break;
-        if (*letter == 'm' && letter[1])
-            return letter + 1;
-        if (*letter && *letter != 'm' && !letter[1])
+        if (*letter == 'm')
+            return letter[1] ? letter + 1 : letter + 2;
+        if (*letter && !letter[1])
             argument += strlen(argument) + 1;
     }
     return "";
@@ -104,8 +122,9 @@ static inline void identity_add_command(struct identity *identity, int pid)
     text[strcspn(text, " ")] = 0; /* a process title may be a whole command line in one word */
     const char *slash = strrchr(text, '/');
     const char *program = slash ? slash + 1 : text;
-    const char *script =
-        strncmp(program, "python", 6) ? "" : identity_script(arguments, text + size);
+    bool is_python =
+        strncmp(program, "python", 6) == 0 && !program[6 + strspn(program + 6, "0123456789.dt")];
+    const char *script = is_python ? identity_script(arguments, text + size) : "";
     snprintf(command, sizeof command, "%.200s%s%.300s", program, *script ? " " : "", script);
     identity_add(identity, "command", command);
 }

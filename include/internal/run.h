@@ -18,6 +18,7 @@
 #define RUN_ID_BYTES 48
 #define RUNS_FOLDER "gpumemprof-runs"
 #define RECORDINGS_FOLDER "recordings"
+#define UNRECORDED_PREFIX "unrecorded-" /* and a pid: an empty folder among the recordings */
 #define DUMPS_FOLDER "oom_dumps"
 #define QUERY_VERSION 1
 #define SOCKET_PREFIX "gpumemprof-%u-" /* with the user's id */
@@ -25,6 +26,7 @@
 struct run {
     char id[RUN_ID_BYTES]; /* YYYYMMDDTHHMMSSZ-PID, with the pid of the job's first process */
     char cwd[PATH_MAX];
+    char out[PATH_MAX]; /* as it was at the start, for a job that clears its environment */
 };
 
 /* The date by arithmetic: gmtime would load the job's time zone before the job has chosen one. */
@@ -58,6 +60,7 @@ static inline void run_begin(struct run *run)
 {
     run_format_time(time(NULL), run->id);
     run_name(run, getpid());
+    snprintf(run->out, sizeof run->out, "%s", option_text(OPTION_OUT) ?: "");
     if (!getcwd(run->cwd, sizeof run->cwd))
         memcpy(run->cwd, ".", 2);
 }
@@ -106,8 +109,8 @@ static inline int run_make_folders(char *path)
 /* Names the run's folder and makes it ready for recordings. Returns 0 or -errno. */
 static inline int run_prepare_folder(const struct run *run, char folder[PATH_MAX])
 {
-    const char *out = option_text(OPTION_OUT);
-    int length = !out ? snprintf(folder, PATH_MAX, "%s/" RUNS_FOLDER "/%s", run->cwd, run->id)
+    const char *out = option_text(OPTION_OUT) ?: run->out;
+    int length = !*out ? snprintf(folder, PATH_MAX, "%s/" RUNS_FOLDER "/%s", run->cwd, run->id)
                  : *out == '/' ? snprintf(folder, PATH_MAX, "%s", out)
                                : snprintf(folder, PATH_MAX, "%s/%s", run->cwd, out);
 

@@ -66,6 +66,17 @@ static int hand_over(int ring_fd)
     return 0;
 }
 
+/* So that reports know that a process is missing. A folder takes no descriptor to make. */
+static void leave_a_trace(void)
+{
+    size_t length = strlen(folder);
+
+    snprintf(folder + length, sizeof folder - length,
+             "/" RECORDINGS_FOLDER "/" UNRECORDED_PREFIX "%d", getpid());
+    mkdir(folder, 0777);
+    folder[length] = 0;
+}
+
 bool handshake(struct link *link, bool is_forked)
 {
     struct ring *ring = NULL;
@@ -79,6 +90,7 @@ bool handshake(struct link *link, bool is_forked)
     if (ring_fd < 0 || !ring) {
         guest_say("cannot create shared memory: %s. The job runs unrecorded; check `ulimit -a`.",
                   strerror(-ring_fd));
+        leave_a_trace();
         return false;
     }
     if (!is_forked)
@@ -89,6 +101,7 @@ bool handshake(struct link *link, bool is_forked)
     if (status != 0) {
         guest_say(LAUNCH_ERROR, collector, strerror(-status));
         munmap(ring, sizeof *ring);
+        leave_a_trace();
         return false;
     }
     *link = (struct link){ring, getpid(), atomic_load(&ring->collector_pid)};

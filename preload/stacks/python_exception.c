@@ -1,6 +1,7 @@
 #include "stacks/python_exception.h"
 
 #include "events.h"
+#include "secrets.h"
 #include "stacks/python.h"
 #include "stacks/python_api.h"
 
@@ -97,7 +98,9 @@ static bool report_if_about_memory(void *exception, uint64_t caught_since_ns)
         struct stack_cache *cache = cache_get();
         record.keyed.stack_key =
             cache ? stack_of_python_frames(traceback_key(cache, exception)) : 0;
-        session_emit_texts(&record, type, message);
+        char *masked = secrets_masked(message);
+        session_emit_texts(&record, type, masked ?: "");
+        free(masked);
         guest_leave(saved_errno);
     }
     return true;

@@ -2,6 +2,7 @@
 
 #include "ledger/checkpoint.h"
 #include "recording/reader.h"
+#include "recording/segment_file.h"
 #include "recording/writer.h"
 #include "report/json.h"
 #include "report/text.h"
@@ -111,6 +112,42 @@ TEST(a_replay_steps_over_a_missing_segment)
     assert_true(assert_reads_as(folder, READ_EVERY_EVENT, &live) > 1);
 }
 
+TEST(a_replay_notices_a_middle_segment_that_was_cut_between_chunks)
+{
+    AUTO_FOLDER *folder = temporary_folder();
+    AUTO_FREE char *first = alloc_printf("%s/000001.gmp", folder);
+    struct segment_file file = {0};
+    AUTO_LEDGER live;
+
+    record_randomly(&live, folder, 0, 40000, 500, 400 << 10);
+    assert_null(segment_file_open(&file, first));
+    assert_true(segment_file_next(&file) && segment_file_next(&file));
+    assert_true(file.position < file.size_bytes);
+    assert_int_equal(truncate(first, (off_t)file.position), 0);
+    segment_file_free(&file);
+    assert_reads_as(folder, READ_EVERY_EVENT, &live);
+}
+
+TEST(a_chunk_that_compresses_too_well_is_padded_and_reads_back)
+{
+    AUTO_FOLDER *folder = temporary_folder();
+    struct record record = {RECORD_STEP, .time_ns = TIME_UNIT_NS};
+    struct recorder recorder;
+    AUTO_LEDGER live;
+
+    ledger_init(&live);
+    recorder_init(&recorder, alloc_printf("%s", folder), MIB);
+    assert_int_equal(recorder_flush(&recorder, &live), 0);
+    for (int step = 0; step < 256000; step++) {
+        apply(&live, record);
+        recorder_add(&recorder, &record, NO_PAYLOAD);
+    }
+    assert_int_equal(recorder_flush(&recorder, &live), 0);
+    recorder_free(&recorder);
+    assert_in_range(folder_size(folder), 3000, 3300);
+    assert_reads_as(folder, READ_EVERY_EVENT, &live);
+}
+
 TEST(the_size_cap_drops_old_events_but_nothing_from_the_ledger)
 {
     AUTO_FOLDER *folder = temporary_folder();
@@ -189,7 +226,7 @@ TEST(a_mangled_checkpoint_is_refused_or_safe_to_report_on)
 TEST(a_flush_that_failed_is_mended_by_the_next)
 {
     AUTO_FOLDER *parent = temporary_folder();
-    AUTO_FREE char *folder = alloc_printf("%s/late", parent);
+    AUTO_FREE char *folder = alloc_printf("%s/late/recording", parent);
     struct record record = {RECORD_ALLOC, 0, GPU, .time_ns = TIME_UNIT_NS, .block = {512, 64}};
     struct recorder recorder;
     AUTO_LEDGER live;
@@ -210,6 +247,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(replaying_everything_equals_checkpoint_plus_tail_equals_the_live_ledger),
         cmocka_unit_test(a_replay_steps_over_a_missing_segment),
+        cmocka_unit_test(a_replay_notices_a_middle_segment_that_was_cut_between_chunks),
+        cmocka_unit_test(a_chunk_that_compresses_too_well_is_padded_and_reads_back),
         cmocka_unit_test(the_size_cap_drops_old_events_but_nothing_from_the_ledger),
         cmocka_unit_test(a_file_cut_or_changed_anywhere_is_true_up_to_the_damage_and_says_so),
         cmocka_unit_test(a_mangled_checkpoint_is_refused_or_safe_to_report_on),

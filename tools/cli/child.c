@@ -22,8 +22,13 @@
 
 static int cannot_run(const char *command, int error)
 {
-    log_error("cannot run %s: %s. Check its name, its permissions and PATH.", command,
-              strerror(error));
+    int name_length = (int)strcspn(command, "=/");
+
+    if (command[name_length] == '=') /* its value may be a secret */
+        log_error("%.*s=... is not a command. Put it before gpumemprof-run.", name_length, command);
+    else
+        log_error("cannot run %s: %s. Check its name, its permissions and PATH.", command,
+                  strerror(error));
     return error == ENOENT ? NOT_FOUND : NOT_EXECUTABLE;
 }
 
