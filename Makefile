@@ -53,7 +53,7 @@ CUDA_LIBDIR := $(patsubst %/,%,$(dir $(CUDART)))
 
 # These goals compile nothing themselves; those that install do it in a sub-make afterwards, which
 # looks at the machine again.
-GOALS_WITHOUT_COMPILER := help clean uninstall format lint test test-gpu demo bench fuzz \
+GOALS_WITHOUT_COMPILER := help clean uninstall format lint test test-gpu demo bench fuzz soak \
                           test-aarch64 test-aarch64-short wheel
 ifneq ($(filter-out $(GOALS_WITHOUT_COMPILER),$(or $(MAKECMDGOALS),all)),)
 ifneq ($(shell $(SETUP) check && echo found),found)
@@ -131,6 +131,14 @@ test: ## Set up, build, and run every test
 test-e2e: all examples ## Run the end-to-end tests, with no set-up; takes PYTEST_ARGS
 	$(call require_environment,test)
 	$(RUN_ENVIRONMENT) $(DEV_BIN)/python -m pytest tests/e2e -n 2 --dist loadfile -ra $(PYTEST_ARGS)
+
+SOAK_EVENTS ?= 100000000
+.PHONY: soak
+soak: ## Set up, build, and check the books after SOAK_EVENTS events from 8 processes
+	$(SETUP) test
+	$(MAKE) $(JOBS) all
+	$(RUN_ENVIRONMENT) SOAK_EVENTS=$(SOAK_EVENTS) $(DEV_BIN)/python -m pytest tests/e2e/test_soak.py \
+	    -q -s --timeout=0
 
 bench: ## Set up, build, and time our overhead against PyTorch's recorder; takes BENCH_ARGS
 	$(SETUP) bench

@@ -43,6 +43,12 @@ def compile_text(profiler, name, source, *flags, **how):
     return profiler.compile(path, *shared, *flags, name=name, **how)
 
 
+def address_of(profiler, folder):
+    """Of the socket that the folder's collector listens on."""
+    program = built(profiler, "guest_address.c", f"-I{INCLUDE}", simulated=False)
+    return subprocess.check_output(emulation.command([program, folder]))
+
+
 def has_exited(pid):
     """True of a zombie too: who reaps an orphan, and when, is not up to us."""
     return not Path(f"/proc/{pid}/exe").exists()
@@ -94,10 +100,9 @@ class LiveJob:
         return Run(self.profiler, self.folder, status, stdout.decode(), stderr.decode())
 
     def connect(self):
-        program = built(self.profiler, "guest_address.c", f"-I{INCLUDE}", simulated=False)
         connection = socket.socket(socket.AF_UNIX)
         connection.settimeout(TIMEOUT)
-        connection.connect(subprocess.check_output(emulation.command([program, self.folder])))
+        connection.connect(address_of(self.profiler, self.folder))
         return connection
 
     def send(self, request):

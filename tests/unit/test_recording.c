@@ -115,16 +115,18 @@ TEST(a_replay_steps_over_a_missing_segment)
 TEST(a_replay_notices_a_middle_segment_that_was_cut_between_chunks)
 {
     AUTO_FOLDER *folder = temporary_folder();
-    AUTO_FREE char *first = alloc_printf("%s/000001.gmp", folder);
+    name_list segments = {0};
     struct segment_file file = {0};
     AUTO_LEDGER live;
 
     record_randomly(&live, folder, 0, 40000, 500, 400 << 10);
-    assert_null(segment_file_open(&file, first));
+    folder_list(folder, &segments);
+    assert_null(segment_file_open(&file, segments.items[0]));
     assert_true(segment_file_next(&file) && segment_file_next(&file));
     assert_true(file.position < file.size_bytes);
-    assert_int_equal(truncate(first, (off_t)file.position), 0);
+    assert_int_equal(truncate(file.path, (off_t)file.position), 0);
     segment_file_free(&file);
+    name_list_free(&segments);
     assert_reads_as(folder, READ_EVERY_EVENT, &live);
 }
 
