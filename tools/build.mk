@@ -1,5 +1,5 @@
 CLI := $(BUILD)/bin/gpumemprof
-PRODUCTS += $(CLI) $(BUILD)/bin/gpumemprof-run
+PRODUCTS += $(CLI) $(BUILD)/bin/gpumemprof-run $(BUILD)/bin/tfmemprof
 
 $(BUILD)/obj/tools/cli/%.o: EXTRA_CFLAGS = -Icollector -Itools -Wno-missing-field-initializers
 
@@ -18,11 +18,16 @@ $(EXPORT_LIBRARY): $(call objects,$(wildcard tools/export/*.c))
 # `top` shares these with the dashboard. They need no ncurses.
 TOP_SOURCES := tools/tui/reading.c tools/tui/jobs.c
 
-$(CLI): $(call objects,$(wildcard tools/cli/*.c) $(TOP_SOURCES)) $(EXPORT_LIBRARY) $(COLLECTOR_LIBRARY)
+# Behind monitor, track, analyze and diagnose.
+WATCH_OBJECTS := $(call objects,$(wildcard tools/series/*.c tools/watch/*.c))
+$(WATCH_OBJECTS): EXTRA_CFLAGS = -Icollector -Itools -Wno-missing-field-initializers
+
+$(CLI): $(call objects,$(wildcard tools/cli/*.c) $(TOP_SOURCES)) $(WATCH_OBJECTS) $(EXPORT_LIBRARY) \
+    $(COLLECTOR_LIBRARY)
 	$(call show,LINK,$@)
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(COLLECTOR_LIBS) $(EXPORT_LIBS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(COLLECTOR_LIBS) $(EXPORT_LIBS) -lcsv
 
-$(BUILD)/bin/gpumemprof-run: tools/gpumemprof-run
+$(BUILD)/bin/gpumemprof-run $(BUILD)/bin/tfmemprof: $(BUILD)/bin/%: tools/%
 	$(call show,COPY,$@)
 	install -D -m 755 $< $@

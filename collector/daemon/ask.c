@@ -47,6 +47,19 @@ static cJSON *ask_and_close(int fd, const char *query)
     return answer;
 }
 
+cJSON *ask_in(const char *folder, cJSON *request)
+{
+    int fd = client_connect(folder, ASK_TIMEOUT_NS);
+
+    if (fd < 0) {
+        cJSON_Delete(request);
+        return NULL;
+    }
+    cJSON *answer = ask_on(fd, request);
+    close(fd);
+    return answer;
+}
+
 cJSON *ask_collector(const char *folder, const char *query)
 {
     return ask_and_close(client_connect(folder, ASK_TIMEOUT_NS), query);

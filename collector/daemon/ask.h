@@ -13,6 +13,9 @@ char *ask_line(cJSON *request);
 /* Sends a request, which it deletes, on an open connection. */
 cJSON *ask_on(int fd, cJSON *request);
 
+/* The same, of the collector that writes in `folder`. */
+cJSON *ask_in(const char *folder, cJSON *request);
+
 cJSON *ask_collector(const char *folder, const char *query);
 
 /* An array of the answers of all of this user's collectors. The kernel's list of sockets is the

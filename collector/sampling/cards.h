@@ -9,7 +9,8 @@ struct card_user {
 };
 
 struct card_sample {
-    char id[96]; /* as the job publishes it: a UUID with no prefix, or a PCI address */
+    char id[96];   /* as the job publishes it: a UUID with no prefix, or a PCI address */
+    char name[96]; /* "" if unknown */
     uint64_t total_bytes, free_bytes;
     VECTOR_OF(struct card_user) users;
 };
@@ -22,6 +23,13 @@ struct card_samples {
 /* Each adds the cards that it finds, if any. `sysfs` is usually "/sys". */
 void nvml_sample(struct card_samples *samples);
 void amd_sample(const char *sysfs, struct card_samples *samples);
+
+/* Each is "" if unknown. The second is the newest CUDA that the driver supports. */
+struct driver_versions {
+    char driver[80], cuda[24];
+};
+
+struct driver_versions nvml_versions(void);
 
 static inline void card_samples_free(struct card_samples *samples)
 {

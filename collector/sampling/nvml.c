@@ -30,6 +30,9 @@ static struct {
     int (*count)(unsigned *count);
     int (*handle)(unsigned index, void **device);
     int (*uuid)(void *device, char *text, unsigned size);
+    int (*name)(void *device, char *text, unsigned size);
+    int (*driver_version)(char *text, unsigned size);
+    int (*cuda_version)(int *version);
     int (*memory_v1)(void *device, struct memory_v1 *memory);
     int (*memory_v2)(void *device, struct memory_v2 *memory);
     int (*processes)(void *device, unsigned *count, struct running_process *processes);
@@ -48,6 +51,9 @@ static void load(void)
     nvml.count = dlsym(library, "nvmlDeviceGetCount_v2");
     nvml.handle = dlsym(library, "nvmlDeviceGetHandleByIndex_v2");
     nvml.uuid = dlsym(library, "nvmlDeviceGetUUID");
+    nvml.name = dlsym(library, "nvmlDeviceGetName");
+    nvml.driver_version = dlsym(library, "nvmlSystemGetDriverVersion");
+    nvml.cuda_version = dlsym(library, "nvmlSystemGetCudaDriverVersion_v2");
     nvml.memory_v1 = dlsym(library, "nvmlDeviceGetMemoryInfo");
     nvml.memory_v2 = dlsym(library, "nvmlDeviceGetMemoryInfo_v2");
     nvml.processes = dlsym(library, "nvmlDeviceGetComputeRunningProcesses_v3")
@@ -97,6 +103,8 @@ static void add_card(void *device, struct card_samples *samples)
         return;
     struct card_sample *card = VECTOR_ADD(&samples->cards);
     snprintf(card->id, sizeof card->id, "%s", strchr(uuid, '-') + 1); /* after GPU- or MIG- */
+    if (nvml.name && nvml.name(device, card->name, sizeof card->name - 1) != SUCCESS)
+        *card->name = 0;
     read_memory(device, card);
     read_users(device, card);
 }
@@ -122,4 +130,19 @@ void nvml_sample(struct card_samples *samples)
                 if (nvml.instance(device, at, &instance) == SUCCESS)
                     add_card(instance, samples);
     }
+}
+
+struct driver_versions nvml_versions(void)
+{
+    struct driver_versions versions = {0};
+    int cuda;
+
+    if (!nvml.tried)
+        load();
+    if (nvml.driver_version &&
+        nvml.driver_version(versions.driver, sizeof versions.driver - 1) != SUCCESS)
+        *versions.driver = 0;
+    if (nvml.cuda_version && nvml.cuda_version(&cuda) == SUCCESS)
+        snprintf(versions.cuda, sizeof versions.cuda, "%d.%d", cuda / 1000, cuda % 1000 / 10);
+    return versions;
 }

@@ -8,8 +8,6 @@
 #include "util/log.h"
 #include "util/text.h"
 
-#define VERSION "0.1.0"
-
 static const struct {
     const char *name;
     int (*run)(int argc, char **argv);
@@ -22,6 +20,12 @@ static const struct {
     {"check", command_check, "fail a CI job on a peak, a leak or growth over a baseline"},
     {"top", command_top, "show the lines that hold a running job's memory, as they change"},
     {"list", command_list, "list your jobs that are being recorded on this host"},
+    {"info", command_info, "describe this host and its GPUs, and say where the library is"},
+    {"monitor", command_monitor, "sample a job, a GPU or the host at intervals"},
+    {"track", command_track, "follow a job, a GPU or the host, with alerts and a watchdog"},
+    {"analyze", command_analyze, "look for leaks and wasted memory in a file of events or a job"},
+    {"diagnose", command_diagnose, "save a bundle for a bug report, and flag risks"},
+    {"tf", command_tensorflow, "the last five with TensorFlow's flags; the same as tfmemprof"},
 };
 
 int usage_error(const char *command, int option, char **argv)

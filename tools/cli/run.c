@@ -85,8 +85,7 @@ static int read_options(int argc, char **argv)
     return -1;
 }
 
-/* A file of our installation, given its path below the prefix. The caller frees it. */
-static char *installed(const char *path)
+char *installed(const char *path)
 {
     AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
 

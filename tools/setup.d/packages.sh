@@ -9,6 +9,7 @@ build      | gcc           | have_compiler                      | a C compiler
 build      | libc6-dev     | have_header stdio.h                | the C library headers
 build      | libunwind-dev | have_header libunwind.h            | libunwind, for native stacks
 build      | libcjson-dev  | have_header cjson/cJSON.h          | cJSON, for reports
+build      | libcsv-dev    | have_header csv.h                  | libcsv, for files of events
 build      | libzstd-dev   | have_header zstd.h                 | zstd, for recordings
 build      | zlib1g-dev    | have_header zlib.h                 | zlib, for compressed exports
 build      | libdw-dev     | have_header elfutils/libdwfl.h     | libdw, for source lines

@@ -1,0 +1,235 @@
+/* diagnose.c: `gpumemprof diagnose`, which saves a bundle of five files. */
+#include "cli/commands.h"
+#include "cli/say.h"
+#include "cli/system.h"
+#include "cli/watch_flags.h"
+#include "internal/run.h"
+#include "report/text.h"
+#include "series/findings.h"
+
+#define MANIFEST_VERSION 1
+#define MOST_NAMESAKES 1000
+#define MOST_LINES 20
+
+struct bundle {
+    const struct watch_flags *flags;
+    struct target target;
+    struct watch watch;
+    struct findings findings;
+    char *folder, *command_line;
+    int status;
+};
+
+static void write_system(FILE *out, const void *context)
+{
+    const struct bundle *bundle = context;
+    json_print(out, system_describe(&bundle->target));
+}
+
+static void write_summary(FILE *out, const void *context)
+{
+    const struct bundle *bundle = context;
+    cJSON *summary = json_object(NULL, NULL);
+
+    findings_add_json(summary, &bundle->findings);
+    json_print(out, summary);
+}
+
+static void write_timeline(FILE *out, const void *context)
+{
+    const struct bundle *bundle = context;
+    const struct findings *findings = &bundle->findings;
+    const struct stream *stream = findings->main;
+    uint64_t most_ns = bundle->flags->has_duration ? bundle->flags->duration_ns : UNTIL_THE_END;
+    cJSON *timeline = json_object(NULL, NULL);
+
+    json_text(timeline, "device", stream ? stream_device(findings->trace, stream).text : NULL);
+    json_number(timeline, "pid", stream ? stream->pid : UNKNOWN);
+    json_number(timeline, "total_memory", stream ? stream->total_bytes : UNKNOWN);
+    json_bool(timeline, "simulated", findings->is_simulated);
+    json_bool(timeline, "complete", findings->is_complete);
+
+    cJSON *times = json_array(timeline, "timestamps"),
+          *allocated = json_array(timeline, "allocated"),
+          *reserved = json_array(timeline, "reserved");
+    for (size_t at = 0; stream && most_ns && at < stream->points.count; at++) {
+        const struct trace_point *point = &stream->points.items[at];
+        if (bundle->target.folder && point->wall_ns > bundle->watch.began_ns &&
+            point->wall_ns - bundle->watch.began_ns > most_ns)
+            break;
+        json_seconds(times, NULL, point->wall_ns);
+        json_number(allocated, NULL, point->allocated_bytes);
+        json_number(reserved, NULL, point->reserved_bytes);
+    }
+    json_print(out, timeline);
+}
+
+static void write_stacks(FILE *out, const void *context)
+{
+    const struct bundle *bundle = context;
+    struct page page = page_for_file(out);
+
+    page.with_stacks = true;
+    page.top = MOST_LINES;
+    if (bundle->target.job.members.count)
+        report_text(&page, &bundle->target.job);
+    else
+        fprintf(out,
+                "No allocation was recorded, so there are no stacks. To get them, run\n"
+                "`%s diagnose -- COMMAND`, or give it the folder of a recorded run.\n",
+                watch_flags_program(bundle->flags));
+}
+
+static void write_manifest(FILE *out, const void *context);
+
+/* The manifest comes last, so a bundle that has one is whole. */
+static const struct {
+    const char *name;
+    void (*write)(FILE *out, const void *context);
+} files[] = {{"system_info.json", write_system},
+             {"memory_timeline.json", write_timeline},
+             {"diagnostic_summary.json", write_summary},
+             {"stack_traces.txt", write_stacks},
+             {"manifest.json", write_manifest}};
+
+static void write_manifest(FILE *out, const void *context)
+{
+    const struct bundle *bundle = context;
+    cJSON *manifest = json_object(NULL, NULL);
+    AUTO_FREE char *target = target_describe(&bundle->target);
+    char created[32];
+
+    strftime(created, sizeof created, "%Y-%m-%dT%H:%M:%SZ",
+             gmtime_r(&(time_t){time(NULL)}, &(struct tm){0}));
+    json_number(manifest, "version", MANIFEST_VERSION);
+    json_text(manifest, "created_iso", created);
+    json_text(manifest, "command_line", bundle->command_line);
+    json_text(manifest, "target", target);
+    json_bool(manifest, "simulated", bundle->findings.is_simulated);
+    json_bool(manifest, "complete", bundle->findings.is_complete);
+    json_signed(manifest, "exit_code", bundle->status);
+    json_bool(manifest, "risk_detected", findings_show_risk(&bundle->findings));
+    findings_add_flags(manifest, &bundle->findings);
+
+    cJSON *names = json_array(manifest, "files");
+    for (size_t i = 0; i < COUNT_OF(files); i++)
+        json_text(names, NULL, files[i].name);
+    json_print(out, manifest);
+}
+
+/* An older bundle is never written over. */
+static char *make_folder(struct bundle *bundle)
+{
+    const char *parent = bundle->flags->output ?: ".";
+    char stamp[32];
+    int status = -EEXIST;
+
+    if (!is_folder(parent)) {
+        bundle->folder = alloc_printf("%s", parent);
+        status = run_make_folders(bundle->folder) ?: is_folder(parent) ? 0 : -ENOTDIR;
+    }
+    strftime(stamp, sizeof stamp, "%Y%m%d_%H%M%S",
+             localtime_r(&(time_t){time(NULL)}, &(struct tm){0}));
+    for (int number = 1; status == -EEXIST && number < MOST_NAMESAKES; number++) {
+        AUTO_FREE char *suffix = number > 1 ? alloc_printf("_%d", number) : NULL;
+        free(bundle->folder);
+        bundle->folder = alloc_printf("%s/%s_diag_%s%s", parent, watch_flags_program(bundle->flags),
+                                      stamp, suffix ?: "");
+        status = mkdir(bundle->folder, 0777) == 0 ? 0 : -errno;
+    }
+    return status ? alloc_printf("cannot make %s: %s. Choose another place with --output.",
+                                 bundle->folder, strerror(-status))
+                  : NULL;
+}
+
+static char *write_files(const struct bundle *bundle)
+{
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        int status = file_replace(bundle->folder, files[i].name, files[i].write, bundle);
+        if (status)
+            return alloc_printf("cannot write %s/%s: %s. Choose another place with --output.",
+                                bundle->folder, files[i].name, strerror(-status));
+    }
+    return NULL;
+}
+
+static void print_findings(const struct findings *findings)
+{
+    cJSON *holder = json_object(NULL, NULL);
+    const char *separator = " ";
+    const cJSON *flag;
+
+    findings_add_flags(holder, findings);
+    fputs("Findings:", stdout);
+    cJSON_ArrayForEach(flag, holder->child) {
+        if (cJSON_IsTrue(flag)) {
+            printf("%s%s", separator, flag->string);
+            separator = ", ";
+        }
+    }
+    puts(findings_show_risk(findings) ? "" : " no memory risk detected");
+    cJSON_Delete(holder);
+    VECTOR_EACH(failure, &findings->failures)
+        say(stdout, "  %s", *failure);
+    VECTOR_EACH(suggestion, &findings->suggestions)
+        say(stdout, "  - %s", *suggestion);
+    say_caveats(stdout, findings->is_simulated, findings->is_complete);
+}
+
+static int conclude(struct bundle *bundle)
+{
+    bool has_failed = say_ending(&bundle->target) != 0;
+    AUTO_FREE char *whole = realpath(bundle->folder, NULL);
+
+    bundle->findings =
+        findings_of(&bundle->watch.trace, &bundle->target.job, target_backend(&bundle->target));
+    bundle->status = findings_show_risk(&bundle->findings) ? EXIT_FINDINGS
+                     : has_failed                          ? EXIT_ERROR
+                                                           : EXIT_FINE;
+    bundle->status = status_of(write_files(bundle)) ?: bundle->status;
+    say(stdout, "Artifact: %s", whole ?: bundle->folder);
+    say(stdout, "Status: %s (exit_code=%d)",
+        bundle->status == EXIT_FINE    ? "OK"
+        : bundle->status == EXIT_ERROR ? "FAILED"
+                                       : "MEMORY_RISK",
+        bundle->status);
+    print_findings(&bundle->findings);
+    return bundle->status;
+}
+
+/* A command's own arguments may hold secrets, and a bundle is made to be passed on. */
+static char *join_arguments(const struct watch_flags *flags, int argc, char **argv)
+{
+    char *line = alloc_printf("%s", watch_flags_program(flags));
+
+    for (int at = 0; at < argc && (!flags->target.command || argv + at <= flags->target.command);
+         at++) {
+        AUTO_FREE char *start = line;
+        line = alloc_printf("%s %s", start, argv[at]);
+    }
+    return line;
+}
+
+int command_diagnose(int argc, char **argv)
+{
+    struct watch_flags flags;
+    struct bundle bundle = {&flags};
+    int status = watch_flags_read(&flags, VERB_DIAGNOSE, argc, argv);
+
+    if (status >= 0)
+        return status;
+    bundle.command_line = join_arguments(&flags, argc, argv);
+    status = watch_flags_open(&flags, &bundle.target) ?: status_of(make_folder(&bundle));
+
+    bool has_own_end = flags.target.command || !bundle.target.is_live;
+    bundle.watch = (struct watch){.target = &bundle.target,
+                                  .meter = {.interval_ns = flags.interval_ns, .with_samples = true},
+                                  .duration_ns = has_own_end ? UNTIL_THE_END : flags.duration_ns};
+    status = status ?: status_of(watch_run(&bundle.watch)) ?: conclude(&bundle);
+    findings_free(&bundle.findings);
+    trace_free(&bundle.watch.trace);
+    target_close(&bundle.target);
+    free(bundle.folder);
+    free(bundle.command_line);
+    return status;
+}
