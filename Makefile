@@ -140,10 +140,10 @@ soak: ## Set up, build, and check the books after SOAK_EVENTS events from 8 proc
 	$(RUN_ENVIRONMENT) SOAK_EVENTS=$(SOAK_EVENTS) $(DEV_BIN)/python -m pytest tests/e2e/test_soak.py \
 	    -q -s --timeout=0
 
-bench: ## Set up, build, and time our overhead against PyTorch's recorder; takes BENCH_ARGS
+bench: ## Set up, build, and measure us beside our peers; takes BENCH_ARGS
 	$(SETUP) bench
-	$(MAKE) $(JOBS) all
-	$(RUN_ENVIRONMENT) $(CACHE)/envs/torch-current/bin/python tests/bench/overhead.py $(BENCH_ARGS)
+	$(MAKE) $(JOBS) all $(BUILD)/tests/flood
+	$(RUN_ENVIRONMENT) $(CACHE)/envs/torch-current/bin/python tests/bench/main.py $(BENCH_ARGS)
 
 # require_environment(setup command)
 require_environment = @test -x $(DEV_BIN)/python || \

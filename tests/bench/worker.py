@@ -1,4 +1,4 @@
-"""Trains a 6-layer transformer in bursts, on request.
+"""Runs a workload in bursts, on request.
 
 Each line of stdin is a number of steps. The answer, a line of JSON, has their mean time.
 """
@@ -9,40 +9,11 @@ import sys
 import time
 
 import torch
-from torch import nn
-from torch.nn import functional
-
-VOCABULARY = 1024
-WIDTH = 256
-LAYERS = 6
-BATCH = 8
-SEQUENCE = 128
+import workloads
+from workloads import allocation_count
 
 # What PyTorch's documentation suggests. Unbounded, the recorder would also pay for its growth.
 RECORDER_ENTRIES = 100_000
-
-
-def make_training_step():
-    layer = nn.TransformerEncoderLayer(WIDTH, nhead=8, dim_feedforward=4 * WIDTH, batch_first=True)
-    model = nn.Sequential(
-        nn.Embedding(VOCABULARY, WIDTH),
-        nn.TransformerEncoder(layer, LAYERS),
-        nn.Linear(WIDTH, VOCABULARY),
-    ).cuda()
-    optimizer = torch.optim.AdamW(model.parameters())
-    tokens = torch.randint(VOCABULARY, (BATCH, SEQUENCE), device="cuda")
-
-    def step():
-        loss = functional.cross_entropy(model(tokens).flatten(0, 1), tokens.flatten())
-        loss.backward()
-        optimizer.step()
-        optimizer.zero_grad()
-
-    return step
-
-
-def allocation_count():
-    return torch.cuda.memory_stats()["allocation.all.allocated"]
 
 
 def time_burst(step, steps):
@@ -58,12 +29,14 @@ def time_burst(step, steps):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--stacks", choices=["python", "all"], help="turn PyTorch's recorder on")
-    stacks = parser.parse_args().stacks
+    parser.add_argument("workload")
+    arguments = parser.parse_args()
+    stacks = arguments.stacks
 
     torch.set_num_threads(1)
     if stacks:
         torch.cuda.memory._record_memory_history(stacks=stacks, max_entries=RECORDER_ENTRIES)
-    step = make_training_step()
+    step = getattr(workloads, arguments.workload)()
     step()  # Makes the optimizer's state, which later steps do not allocate.
     before = allocation_count()
     step()
