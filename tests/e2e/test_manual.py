@@ -42,7 +42,7 @@ def helps(build, programs):
         return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
     found = {program: ask(program) for program in programs}
-    for program in {"gpumemprof", "tfmemprof"} & set(programs):
+    for program in "gpumemprof", "tfmemprof":
         subcommands = re.findall(r"^ +([a-z]+) ", found[program], re.MULTILINE)
         assert len(subcommands) >= 3
         found.update({f"{program} {name}": ask(program, name) for name in subcommands})
@@ -139,6 +139,13 @@ def test_completion_offers_every_format_that_export_takes(complete, profiler):
         ("gpumemprof export --at ", {"peak", "oom", "end"}),
         ("gpumemprof export --device cuda:", {"0"}),
         ("gpumemprof export --steps ", set()),
+        ("gpumemprof report --by o", {"op", "owner"}),
+        ("gpumemprof track --format ", {"csv", "json", "telemetry"}),
+        ("gpumemprof track --device ", {"cuda:", "hip:", "cpu"}),
+        ("gpumemprof track -- printen", {"printenv"}),
+        ("gpumemprof diagnose -o ", {"my run"}),
+        ("tfmemprof analyze --format ", {"json", "txt"}),
+        ("gpu-profiler my.", {"my.txt"}),
         ("gpumemprof nonsense ", set()),
         ("gpumemprof-run -o ", {"my run"}),
         ("gpumemprof run --out=", {"my run"}),

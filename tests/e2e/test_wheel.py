@@ -1,6 +1,7 @@
 """The wheel, pip on a git URL, and make install: each works with no checkout and no network."""
 
 import os
+import pty
 import re
 import shutil
 import signal
@@ -136,7 +137,7 @@ def test_every_library_but_glibcs_is_found_inside_the_wheel(native):
         found.update(re.findall(r"^\t(\S+) => (.*?)(?: \(0x.*)?$", output_of("ldd", file), re.M))
     others = {name: path for name, path in found.items() if not GLIBC.match(name)}
 
-    assert {"libcjson", "libzstd", "libdw"} <= {re.split("[-.]", name)[0] for name in others}
+    assert {"libdw", "libncursesw", "libzstd"} <= {re.split("[-.]", name)[0] for name in others}
     assert [name for name, path in others.items() if native not in Path(path).parents] == []
 
 
@@ -216,6 +217,24 @@ def test_a_png_is_drawn_by_the_environments_python_unless_another_is_named(insta
     assert f"{prefix}/bin/python " in installed.command(*export, status=1).stderr
     chosen = {"GPUMEMPROF_PYTHON": "/no/python"}
     assert "/no/python cannot be run" in installed.command(*export, status=1, env=chosen).stderr
+
+
+def test_the_dashboard_draws_with_the_systems_terminfo(installed, prefix):
+    job = installed.run(puppet(installed), "weights=123")
+    terminal, end = pty.openpty()
+    env = {"TERM": "xterm-256color", "HOME": installed.folder, "LINES": "40", "COLUMNS": "120"}
+    streams = dict.fromkeys(["stdin", "stdout", "stderr"], end)
+    screen = b""
+    with subprocess.Popen([prefix / "bin/gpu-profiler", job.folder], env=env, **streams) as process:
+        os.close(end)
+        try:
+            while b"123 MiB" not in screen:
+                screen += os.read(terminal, 4096)  # raises once the program has ended
+        finally:
+            process.kill()
+            os.close(terminal)
+
+    assert b"\x1b[?1049h" in screen  # this terminal's code for its second screen
 
 
 @pytest.mark.parametrize("place", ["--prefix", "--target"])

@@ -48,7 +48,7 @@ static void print_usage(FILE *out)
           "Finds where a job's GPU memory went, and why it ran out.\n\n",
           out);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
-        fprintf(out, "  %-8s %s\n", commands[i].name, commands[i].help);
+        fprintf(out, "  %-9s %s\n", commands[i].name, commands[i].help);
     fputs("\n`gpumemprof COMMAND --help` lists a command's options.\n", out);
 }
 

@@ -40,6 +40,7 @@ _gpumemprof_choices() {
         count = split($0, items, /, or |, | or /)
         for (at = 1; at <= count; at++) {
             sub(/^([a-z]+ )?the /, "", items[at])
+            sub(/ for .*/, "", items[at])
             sub(/:N$/, ":", items[at])
             if (count > 1 && items[at] ~ /^[a-z\/][-a-zA-Z0-9_:]*$/)
                 print items[at]
