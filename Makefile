@@ -145,6 +145,11 @@ bench: ## Set up, build, and measure us beside our peers; takes BENCH_ARGS
 	$(MAKE) $(JOBS) all $(BUILD)/tests/flood
 	$(RUN_ENVIRONMENT) $(CACHE)/envs/torch-current/bin/python tests/bench/main.py $(BENCH_ARGS)
 
+.PHONY: bench-html
+bench-html: all ## Time the HTML report of 10 million allocations in Chromium, with no set-up
+	$(call require_environment,test)
+	$(RUN_ENVIRONMENT) $(DEV_BIN)/python tests/bench/html_page.py $(BENCH_ARGS)
+
 # require_environment(setup command)
 require_environment = @test -x $(DEV_BIN)/python || \
     { echo "$(DEV_BIN)/python is missing. Run tools/setup $(1)." >&2; exit 1; }

@@ -142,6 +142,7 @@ static void add_instants(cJSON *parent, const struct ledger *ledger, const struc
     ADD_COLUMN(out, "changes", column_put, at, all, at->changes);
     ADD_COLUMN(out, "rough", column_put, at, all, at->is_rough);
     ADD_COLUMN(out, "outline", column_put, at, all, at->is_outline);
+    json_bool(out, "byLine", series->is_by_line);
     json_number(out, "seen", series->events);
 }
 

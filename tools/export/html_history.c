@@ -1,6 +1,8 @@
 #include "export/html_history.h"
 
+#include "analysis/categories.h"
 #include "export/walk.h"
+#include "internal/hash.h"
 
 #define MOST_INSTANTS 60000
 #define MOST_CHANGES 600000
@@ -149,6 +151,14 @@ static block_list list_survivors(const struct ledger *ledger, const struct devic
     return blocks;
 }
 
+/* Two spans back too, since a block shows from the span after the one that it was born in. */
+static bool is_a_repeat(const struct timeline *timeline, size_t at)
+{
+    const struct levels *points = timeline->points.items;
+
+    return at > 1 && memcmp(&points[at - 2], &points[at - 1], 2 * sizeof *points) == 0;
+}
+
 /* Where there are no events, a ledger still has its coarse timeline, and knows when each block that
  * is alive was born: one born before a span was there all through it. */
 static void add_rough_past(struct track *track, const struct ledger *ledger,
@@ -170,11 +180,12 @@ static void add_rough_past(struct track *track, const struct ledger *ledger,
             continue;
         if (is_first)
             series_match(series, &(struct tally){0});
+        else if (is_a_repeat(timeline, at))
+            continue;
         is_first = false;
         for (; born < survivors.count && survivors.items[born].time_ns < time_ns; born++) {
             const struct block *block = &survivors.items[born];
-            series_change(series, block->stack < track->taken.count ? block->stack : 0,
-                          (struct share){block->size_bytes, 1});
+            series_change(series, block->stack, (struct share){block->size_bytes, 1});
         }
         series_add(series,
                    (struct instant){time_ns, .step = UNKNOWN, .levels = timeline->points.items[at],
@@ -255,6 +266,7 @@ static void add_track(struct history *history, const struct device *device, size
 
     track->device = device;
     track->steps.stride = track->ooms.stride = 1;
+    series_init(&track->series, history->kin, history->ledger->catalog.stacks.count);
     track->series.event_ns = duration_ns / (events + timeline->points.count + 1) + 1;
     while (events >> track->series.outline_shift > OUTLINE_INTERVALS)
         track->series.outline_shift++;
@@ -283,6 +295,22 @@ static void finish_track(struct history *history, struct track *track)
     keep_longest_regions(track, history->most_marks);
 }
 
+static uint64_t *list_kin(const struct catalog *catalog)
+{
+    uint64_t *kin = alloc_zeroed(catalog->stacks.count, sizeof *kin);
+    struct map firsts = {0};
+
+    for (uint64_t stack = 0; stack < catalog->stacks.count; stack++) {
+        uint64_t key = hash_mix(catalog_site_key(catalog, stack), category_of(catalog, stack)) | 1;
+
+        if (!map_get(&firsts, key))
+            map_put(&firsts, key, 1 + stack);
+        kin[stack] = map_get(&firsts, key) - 1;
+    }
+    map_free(&firsts);
+    return kin;
+}
+
 void history_read(struct history *history, const struct export_request *request,
                   struct member *member, size_t budget_bytes)
 {
@@ -294,7 +322,7 @@ void history_read(struct history *history, const struct export_request *request,
                                            .finished = on_finish};
     const struct ledger *ledger = member->ledger;
 
-    *history = (struct history){ledger,
+    *history = (struct history){ledger, .kin = list_kin(&ledger->catalog),
                                 .most_marks = within(budget_bytes / 256, FEWEST_MARKS, MOST_MARKS)};
     VECTOR_EACH(device, &ledger->devices)
         add_track(history, device, budget_bytes);
@@ -347,4 +375,5 @@ void history_free(struct history *history)
     }
     VECTOR_FREE(&history->tracks);
     free(history->damage);
+    free(history->kin);
 }

@@ -41,6 +41,7 @@ struct track {
 struct history {
     const struct ledger *ledger;    /* the member's */
     VECTOR_OF(struct track) tracks; /* one for each of its devices, then the host's if sampled */
+    uint64_t *kin;                  /* for the series */
     size_t most_marks;              /* of steps, OOMs, regions or segments, on one track */
     char *damage;                   /* that only the replay met, or NULL */
 };

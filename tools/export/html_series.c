@@ -1,8 +1,15 @@
 #include "export/html_series.h"
 
-#define FEWEST_INSTANTS 200
+#define FEWEST_INSTANTS 800
+#define FEWEST_INSTANTS_BY_STACK 4000
 #define INSTANTS_BETWEEN_THINNINGS 400000
 #define LAST_SHIFT 62
+
+void series_init(struct series *series, const uint64_t *kin, size_t stacks)
+{
+    *series = (struct series){.kin = kin, .event_ns = 1};
+    VECTOR_EXTEND(&series->held, stacks);
+}
 
 void series_free(struct series *series)
 {
@@ -13,22 +20,21 @@ void series_free(struct series *series)
 
 void series_change(struct series *series, uint64_t stack, struct share change)
 {
-    if (stack >= series->held.count)
-        VECTOR_EXTEND(&series->held, stack + 1 - series->held.count);
+    stack = stack < series->held.count ? stack : 0;
     share_add(&series->held.items[stack], change);
-    *VECTOR_ADD(&series->changes) = (struct holding){stack, change};
+    *VECTOR_ADD(&series->changes) =
+        (struct holding){series->is_by_line ? series->kin[stack] : stack, change};
 }
 
 bool series_match(struct series *series, const struct tally *tally)
 {
     size_t before = series->changes.count;
 
-    for (size_t stack = 0; stack < tally->rows.count || stack < series->held.count; stack++) {
+    for (size_t stack = 0; stack < series->held.count; stack++) {
         struct share change =
             stack < tally->rows.count ? tally->rows.items[stack].now : (struct share){0};
 
-        if (stack < series->held.count)
-            share_add(&change, share_negated(series->held.items[stack]));
+        share_add(&change, share_negated(series->held.items[stack]));
         if (change.bytes || change.count)
             series_change(series, stack, change);
     }
@@ -135,8 +141,8 @@ static void thin_once(struct series *series)
     for (size_t at = 0; at < series->instants.count;) {
         for (struct interval interval = interval_from(series, at); at < interval.end; at++) {
             merger_take(&merger, all[at].changes);
-            if (!at || all[at].is_pinned || at == interval.highest || at == interval.lowest ||
-                at == interval.most_reserved || at + 1 == interval.end) {
+            if (!at || all[at].is_pinned || at == interval.highest || at == interval.highest + 1 ||
+                at == interval.lowest || at == interval.most_reserved || at + 1 == interval.end) {
                 all[kept] = all[at];
                 all[kept++].changes = merger_give(&merger);
             }
@@ -150,11 +156,23 @@ static void thin_once(struct series *series)
     free(merger.sums);
 }
 
+static bool is_better_by_line(const struct series *series)
+{
+    return !series->is_by_line && series->instants.count <= FEWEST_INSTANTS_BY_STACK &&
+           series->changes.count > 4 * series->instants.count;
+}
+
 bool series_coarsen(struct series *series)
 {
-    if (series->instants.count <= FEWEST_INSTANTS || series->shift >= LAST_SHIFT)
+    if (is_better_by_line(series)) {
+        series->is_by_line = true;
+        VECTOR_EACH(change, &series->changes)
+            change->stack = series->kin[change->stack];
+    } else if (series->instants.count > FEWEST_INSTANTS && series->shift < LAST_SHIFT) {
+        series->shift++;
+    } else {
         return false;
-    series->shift++;
+    }
     thin_once(series);
     return true;
 }

@@ -1,8 +1,10 @@
 /* html_series.h: one device's history as instants, each with what every stack held then.
  *
  * A long history is thinned, never averaged: of each interval it keeps the instants with most and
- * least allocated, the one with most reserved, and the last. So every peak stays, and whatever is
- * kept is exact. An interval is bounded in time and in events, which keeps bursts in detail. */
+ * least allocated, the one that ends that peak, the one with most reserved, and the last. So every
+ * peak stays, and whatever is kept is exact. An interval is bounded in time and in events, which
+ * keeps bursts in detail.
+ * Where too few instants would be left, it tells lines apart in place of stacks. */
 #pragma once
 
 #include <stdbool.h>
@@ -27,9 +29,14 @@ struct series {
     uint64_t event_ns;            /* an interval spans at most event_ns << shift... */
     unsigned shift;               /* ...and 1 << shift events */
     unsigned outline_shift;       /* the least shift for instants of the outline */
+    const uint64_t *kin; /* by stack, borrowed: the one that stands for its line and category */
+    bool is_by_line;     /* the changes are of those alone */
     size_t most_instants, most_changes;
     size_t changes_used, thinned_count;
 };
+
+/* Then set its limits. A stack that is out of range counts as stack 0. */
+void series_init(struct series *series, const uint64_t *kin, size_t stacks);
 
 /* Notes a change, which becomes part of the next instant. */
 void series_change(struct series *series, uint64_t stack, struct share change);

@@ -125,3 +125,17 @@ download_bytes() {
     done <<<"$uris"
     echo "$total"
 }
+
+# For the tests of the HTML report. Ubuntu has no such package, and there they are skipped.
+install_browser() {
+    local package=chromium-headless-shell
+    have "$package" || have chromium || have google-chrome && return
+    have apt-get && can_be_root || return 0
+    [[ -n ${APT_UPDATED-} ]] || apt_get update || true
+    APT_UPDATED=1
+    if download_bytes "$package" >/dev/null; then
+        require_packages "$package"
+    else
+        say "apt does not offer $package; install Chromium to test the HTML report"
+    fi
+}

@@ -17,6 +17,23 @@ class Axis {
     this.range = this.whole;
   }
 
+  /**
+   * The part that a page opens on: the steps that were asked for; else where nearly all events are,
+   * if imports and shutdown would squeeze that into a corner.
+   */
+  opening(moment) {
+    const { view, positions, whole } = this;
+    const { outline } = view.instants;
+    if (outline.includes(1) && outline.includes(0)) {
+      return [positions[outline.indexOf(0)], positions[outline.lastIndexOf(0) + 1] ?? whole[1]];
+    }
+    if (this.name !== "time" || view.isHost || view.instants.seen < 30) return whole;
+    const atEvent = (part) => positions[Math.max(0, lastAtMost(view.event, part * view.instants.seen))];
+    const wanted = [atEvent(0.02), atEvent(0.97), view.peak.time, this.ofMoment(moment)];
+    const [from, to] = [Math.min(...wanted), Math.max(...wanted)];
+    return to - from < (whole[1] - whole[0]) / 2 ? [from - (to - from) / 25, to + (to - from) / 25] : whole;
+  }
+
   /** On the axis of events, a time lies at the first event that is not before it. */
   ofTime(time) {
     if (this.name === "time") return time;
@@ -102,7 +119,7 @@ class Chart {
 
     const highest = Math.max(1, ...this.columns.map((column) =>
       (column ? Math.max(column.reserved, view.allocated[column.index]) : 0)));
-    this.showsCapacity = view.capacity !== null && view.capacity < 2.5 * highest;
+    this.showsCapacity = view.capacity !== null && (view.capacity < 2.5 * highest || view.failures.length > 0);
     this.topBytes = 1.04 * Math.max(highest, this.showsCapacity ? view.capacity : 0);
   }
 
@@ -143,7 +160,7 @@ class Chart {
     const step = 2 ** Math.max(0, Math.ceil(Math.log2(this.topBytes / 7)));
     for (let bytes = 0; bytes <= this.topBytes; bytes += step) {
       this.rule([CHART.left, this.y(bytes)], [this.right, this.y(bytes)], bytes ? "--grid" : "--line");
-      this.text(size(bytes).replace(/\.?0* /, (zeros) => (zeros[0] === "." ? " " : zeros)),
+      this.text(size(bytes).replace(/[\d.]+/, Number),
         CHART.left - 8, this.y(bytes), "--muted", "right");
     }
     for (const [position, label] of this.axis.ticks(this.plotWidth / 90)) {
@@ -161,8 +178,8 @@ class Chart {
     const area = (colour, bytesOf) =>
       fillLevels(pen, columns, CHART.left, this.bottom, ink(colour), (column) => this.y(bytesOf(column)));
 
-    pen.globalAlpha = 0.6;
-    area("--idle", (column) => column.reserved);
+    pen.globalAlpha = view.isHost ? 0.3 : 0.6;
+    area(view.isHost ? "--c0" : "--idle", (column) => column.reserved);
     pen.globalAlpha = 1;
     area(view.isHost ? "--c0" : "--rough", (column) =>
       (view.rough[column.index] ? view.allocated[column.index] : 0));
@@ -186,6 +203,7 @@ class Chart {
       x += this.pen.measureText(label).width + 38;
     };
     if (view.device !== "cpu") entry(view.isHost ? "RSS" : "reserved from the driver", "--reserved");
+    if (view.isHost) entry("PSS (solid)", "--c0");
     if (view.capacity === null) return;
     entry(`${view.isHost ? "limit" : "capacity"}, ${size(view.capacity)}${this.showsCapacity ? "" : " (off the chart)"}`,
       "--bad", [5, 4]);
@@ -209,20 +227,26 @@ class Chart {
     }
   }
 
-  /** Steps that are too narrow to tell apart share a bar. */
+  /** Steps that are too narrow for their numbers share a bar, with a notch for each. */
   paintSteps() {
-    const { time, number } = this.view.steps;
-    const [from, to] = this.axis.range;
-    const starts = time.map((each) => this.axis.ofTime(each));
-    const visible = lastAtMost(starts, to) - lastAtMost(starts, from);
-    const labelWidth = this.pen.measureText(count(number.at(-1))).width + 14;
-    const stride = roundUp(Math.max(1, (visible * labelWidth) / this.plotWidth));
+    const { pen, axis, view } = this;
+    const numbers = [...view.steps.number, view.step.at(-1) + 1];
+    const starts = [...view.steps.time].map((time) => axis.ofTime(time)).concat(axis.whole[1]);
+    if (numbers[0] === 1) [numbers, starts].forEach((list, at) => list.unshift(at && axis.positions[0]));
+    const room = (from, to) => Math.min(this.x(starts[to]), this.right) - Math.max(this.x(starts[from]), CHART.left);
+    const label = (from, to) => (numbers[to] - numbers[from] > 1
+      ? `${count(numbers[from])}–${count(numbers[to] - 1)}` : count(numbers[from]));
+    const fits = (from, to) => room(from, to) > pen.measureText(label(from, to)).width + 8;
+    const last = Math.min(lastAtMost(starts, axis.range[1]) + 1, starts.length - 1);
 
     this.text("steps", CHART.left - 8, this.lanesTop + CHART.lane / 2, "--muted", "right");
-    if (number[0] === 1) this.bar(this.axis.positions[0], starts[0], this.lanesTop, "--idle", "0");
-    for (let at = 0, next; at < starts.length; at = next) {
-      next = at + stride - (number[at] % stride) * (this.view.steps.stride === 1);
-      this.bar(starts[at], starts[next] ?? this.axis.whole[1], this.lanesTop, "--idle", count(number[at]));
+    for (let from = Math.max(0, lastAtMost(starts, axis.range[0])), to; from < last; from = to) {
+      for (to = from + 1; to < last && !fits(from, to) && room(to, to + 1) < 60;) to++;
+      this.bar(starts[from], starts[to], this.lanesTop, "--idle", label(from, to));
+      pen.fillStyle = this.ink("--card");
+      for (let at = from + 1; at < to; at++) {
+        if (room(at, at + 1) > 3) pen.fillRect(this.x(starts[at]) - 1, this.lanesTop + CHART.lane - 5, 1, 3);
+      }
     }
   }
 
@@ -266,7 +290,8 @@ function paintOverview(canvas, view, axis) {
   const height = 34;
   const { pen, width, ink } = prepareCanvas(canvas, height);
   const columns = view.columns(axis.positions, ...axis.whole, width, view.stackings.category);
-  const highest = view.allocated.reduce((most, bytes) => Math.max(most, bytes), 1);
+  const levels = view.isHost ? view.reserved : view.allocated;
+  const highest = levels.reduce((most, bytes) => Math.max(most, bytes), 1);
   fillLevels(pen, columns, 0, height, ink("--rest"),
-    (column) => height - ((height - 3) * view.allocated[column.index]) / highest);
+    (column) => height - ((height - 3) * levels[column.index]) / highest);
 }

@@ -34,6 +34,7 @@ const NUMBERS = new Intl.NumberFormat("en-US");
 const count = (number) => (number === null ? "unknown" : NUMBERS.format(number));
 const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 const exactly = (bytes) => counted(bytes, "byte");
+const shortPlace = (place) => place.slice(place.lastIndexOf("/") + 1);
 const words = (name) => name.replaceAll("_", " ");
 
 function percent(part, whole) {
@@ -104,8 +105,8 @@ function hideTip() {
   $("#tip").hidden = true;
 }
 
-const figureRow = (colour, name, bytes, isExact) =>
-  element("div.row", colour && swatch(colour), having(element("span.cut", name), { title: name }),
+const figureRow = (colour, name, bytes, isExact, title = name) =>
+  element("div.row", colour && swatch(colour), having(element("span.cut", name), { title }),
     element("b", size(bytes)), isExact && element("small", `${count(bytes)} B`));
 
 /** Sizes a canvas for the screen's density. `ink` turns a CSS variable's name into its colour. */

@@ -3,6 +3,7 @@
 const flame = { measure: "alive", frames: "own", path: [] };
 const FLAME_ROW = 23;
 const NARROWEST_FRAME = 0.0015;
+const NO_CALLERS = "To stay small, this page has callers only at the peak, an OOM and the end.";
 
 /** `level` is "own", "python" or "all". A stack's site is in each, even if it is a library's. */
 function framesToShow(stack, level) {
@@ -13,11 +14,11 @@ function framesToShow(stack, level) {
   return frames.length ? frames : [site];
 }
 
-function growFlame(bytesOf, blocksOf) {
+function growFlame({ bytes: bytesOf, blocks: blocksOf, lacksCallers }) {
   const branch = (parent, key, frame) =>
     ({ parent, key, frame, bytes: 0, blocks: 0, colours: new Map(), children: new Map() });
   const root = branch(null, "", { place: "everything" });
-  const { ops } = shown.view.catalog;
+  const { catalog } = shown.view;
 
   bytesOf.forEach((bytes, stack) => {
     if (!bytes) return;
@@ -28,8 +29,9 @@ function growFlame(bytesOf, blocksOf) {
       node.colours.set(colour, (node.colours.get(colour) ?? 0) + bytes);
       return node;
     };
-    const frames = framesToShow(stack, flame.frames);
-    if (ops[stack] && flame.frames !== "all") frames.push({ place: ops[stack] });
+    const frames = lacksCallers ? [catalog.site(stack)] : framesToShow(stack, flame.frames);
+    const op = !lacksCallers && flame.frames !== "all" && catalog.ops[stack];
+    if (op) frames.push({ place: op });
     frames.reduce((parent, frame) => {
       const key = `${frame.place}\n${frame.function}`;
       if (!parent.children.has(key)) parent.children.set(key, branch(parent, key, frame));
@@ -42,9 +44,9 @@ function growFlame(bytesOf, blocksOf) {
 /** A frame has a band's colour only if nearly all of its bytes are in that band. */
 function flameBox(node, root, depth, left, width) {
   const { frame, bytes, blocks } = node;
-  const colour = [...node.colours].find(([, part]) => part > 0.8 * bytes)?.[0] ?? "--rest";
-  const name = frame.native && !frame.source ? frame.function ?? frame.place : frame.place;
-  const box = element(frame.own ? "div.frame.own" : "div.frame", width > 0.015 && [
+  const colour = [...node.colours].find(([, part]) => part > 0.97 * bytes)?.[0] ?? "--rest";
+  const name = frame.native && !frame.source ? frame.function ?? frame.place : shortPlace(frame.place);
+  const box = element(frame.own ? "div.frame.own" : "div.frame", width > 0.03 && [
     element("b", name), ` ${size(bytes)}`, element("code", frame.source ?? (name !== frame.function && frame.function)),
   ]);
   box.onpointermove = (event) => showTip(event,
@@ -101,8 +103,9 @@ function drawFlame() {
   choice($("#flame-frames"), [["own", "Your code"], hasPython && ["python", "All Python"], ["all", "With native"]]
     .filter(Boolean), flame.frames, setting("frames"));
   $("#flame .when").textContent = isAlive ? momentPhrase(moment) : "over the whole run, freed or not";
+  if (isAlive && moment.lacksCallers) $("#flame .when").append(`. ${NO_CALLERS}`);
 
-  const root = isAlive ? growFlame(moment.bytes, moment.blocks) : growFlame(view.takenBytes, view.takenCount);
+  const root = growFlame(isAlive ? moment : { bytes: view.takenBytes, blocks: view.takenCount });
   const { boxes, rows } = layFlameOut(root);
   styled(fill($("#flame-body"), root.bytes ? boxes : element("p.empty", "No block is known to have been alive then.")),
     { height: root.bytes ? `${rows * FLAME_ROW}px` : "auto" });

@@ -74,7 +74,7 @@ async function showProcess(index) {
     shown.job.complete = false;
   }
   const catalog = new Catalog(data, shown.job.categories);
-  Object.assign(shown, { process, views: data.views.map((view) => new View(view, catalog)) });
+  Object.assign(shown, { process, views: data.views.map((view) => new View(view, catalog, process)) });
   $("#process").value = index;
   fill($("#device"), shown.views.map((view, value) => new Option(
     view.isHost ? "host (sampled)" : `${view.device} · ${size(view.peak.allocated)}${view.failure ? " · OOM" : ""}`, value)));

@@ -48,7 +48,7 @@ class Catalog {
 
 /** One device of one process. A moment is an instant, or a named one such as the peak. */
 class View {
-  constructor(data, catalog) {
+  constructor(data, catalog, process) {
     Object.assign(this, { moments: [], leaks: [] }, data, { catalog });
     for (const name of ["time", "event", "step", "allocated", "reserved"]) {
       this[name] = runningSums(data.instants[name]);
@@ -61,14 +61,15 @@ class View {
       marks.time = runningSums(marks.time);
       marks.number = runningSums(marks.number);
     }
-    this.nameMoments();
+    this.nameMoments(process);
     this.layRegionsOut();
     this.stackings = { category: this.stackByCategory(), line: this.stackByLine() };
   }
 
-  nameMoments() {
+  nameMoments(process) {
     this.failures = this.moments.filter((moment) => moment.kind === "oom");
-    this.failure = this.failures.find((moment) => moment.main) ?? this.failures.at(-1);
+    this.failure = this.failures.find((moment) => moment.main) ??
+      (process.oom ? this.failures.at(-1) : undefined); // else it went on, and was killed
     this.peak = this.moments.find((moment) => moment.kind === "peak");
     this.end = this.moments.find((moment) => moment.kind === "end");
     for (const moment of this.moments) {
@@ -95,6 +96,11 @@ class View {
     return { bytes, blocks };
   }
 
+  /** Whether nothing happened between this instant and the next. */
+  lasts(index) {
+    return !this.rough[index] && (index + 1 === this.length || this.event[index + 1] === this.event[index] + 1);
+  }
+
   momentAt(index) {
     const named = [this.failure, ...this.moments].find((moment) =>
       moment?.index === index && !this.rough[index] && moment.reserved !== null &&
@@ -108,6 +114,7 @@ class View {
     }
     return {
       kind: "instant", index, bytes, blocks, time: this.time[index], isRough: !!this.rough[index],
+      lacksCallers: this.instants.byLine,
       allocated: this.allocated[index], reserved: this.reserved[index],
       step: this.step[index] < 0 ? null : this.step[index],
     };
@@ -178,7 +185,8 @@ class View {
       .sort((a, b) => (b === culprit) - (a === culprit) || most[b] - most[a])
       .slice(0, colours.length)
       .map((line) => ({
-        line, name: frames[line].place, colour: line === culprit ? "--culprit" : colours.shift(),
+        line, name: shortPlace(frames[line].place), title: joined(frames[line].place, frames[line].source),
+        colour: line === culprit ? "--culprit" : colours.shift(),
       }))
       .sort((a, b) => moved[a.line] / most[a.line] - moved[b.line] / most[b.line]);
     const indices = new Map(bands.map((band, index) => [band.line, index]));
@@ -193,7 +201,8 @@ class View {
     const { categories } = this.catalog;
     const unsorted = this.peak?.bytes.reduce(
       (total, bytes, stack) => total + (categories[stack] === "other" ? bytes : 0), 0);
-    return this.leaks.length || 2 * unsorted > this.peak?.allocated ? "line" : "category";
+    const isBlamed = this.culpritLine !== undefined && this.failure?.cause !== "working_set";
+    return isBlamed || 2 * unsorted > this.peak?.allocated ? "line" : "category";
   }
 
   /**
@@ -203,6 +212,7 @@ class View {
   columns(positions, from, to, width, { bands, bandOf }) {
     const { stack, bytes } = this.changes;
     const held = new Float64Array(bands.length);
+    const levels = this.isHost ? this.reserved : this.allocated;
     const columns = [];
     let [next, change] = [0, 0];
     const take = () => {
@@ -218,7 +228,7 @@ class View {
       while (next < this.length && positions[next] < end) {
         const index = take();
         reserved = Math.max(reserved, this.reserved[index]);
-        if (!column || this.allocated[index] > this.allocated[column.index]) column = now();
+        if (!column || levels[index] > levels[column.index]) column = now();
       }
       columns.push(column ? { ...column, reserved } : next ? now() : null);
     }

@@ -17,9 +17,10 @@ function blocksOf({ blocks, picture, bytes }) {
 
 /** Sets boxes in rows, as words are set in lines, all to one scale. The failed request is first. */
 function flowSegments({ segments, requested }, width) {
-  const rowBytes = Math.max(segments.list[0].bytes, sum(segments.list, (each) => each.bytes) / SEGMENT.rows);
+  const total = sum(segments.list, (each) => each.bytes);
+  const rowBytes = Math.max(segments.list[0].bytes, total / SEGMENT.rows, Math.min(requested ?? 0, total));
   let [x, y] = [0, 0];
-  return present([requested > 0 && { bytes: requested, isRequest: true }, segments.list]).map((segment) => {
+  return present([requested > 0 && { bytes: requested, isRequest: true, fits: requested <= rowBytes }, segments.list]).map((segment) => {
     const boxWidth = clamp((segment.bytes / rowBytes) * width, SEGMENT.narrowest, width);
     if (x + boxWidth > width) [x, y] = [0, y + SEGMENT.height + SEGMENT.gap];
     const box = { segment, x, y, width: boxWidth };
@@ -28,8 +29,8 @@ function flowSegments({ segments, requested }, width) {
   });
 }
 
-function paintRequest({ pen, ink, width: whole }, { segment, width }) {
-  const label = `the request that failed: ${size(segment.bytes)}, ${width < whole ? "to the same scale" : "more than a row"}`;
+function paintRequest({ pen, ink }, { segment, width }) {
+  const label = `the request that failed: ${size(segment.bytes)}, ${segment.fits ? "to the same scale" : "more than all of these"}`;
   pen.strokeStyle = pen.fillStyle = ink("--bad");
   pen.setLineDash([4, 3]);
   pen.strokeRect(0.5, 0.5, width - 1, SEGMENT.height - 1);
@@ -64,7 +65,7 @@ function describeSegment({ segment, x, width }, pointerX) {
   const site = block && catalog.site(block.stack);
   return [
     block && [
-      figureRow(colourOfStack(block.stack), site.place, block.bytes, true),
+      figureRow(colourOfStack(block.stack), shortPlace(site.place), block.bytes, true),
       site.source && element("code", site.source),
       element("p.muted", joined(catalog.ops[block.stack], words(catalog.categories[block.stack] ?? ""))),
     ],

@@ -117,13 +117,14 @@ function matchesSearch({ frame, stacks }) {
   return terms.every((term) => text.includes(term));
 }
 
-function lineCell(place, { id, frame, stacks }) {
+function lineCell(name, { id, frame, stacks }) {
+  const { place } = frame;
   const { view } = shown;
   return [
-    having(element("div.cut", swatch(colourOfStack(stacks[0])), element("b", place),
-      frame.function && element("span.muted", ` in ${frame.function}`),
+    having(element("div.cut", swatch(colourOfStack(stacks[0])), element("b", name), " ",
       view.failure && id === view.culpritLine && element("span.badge", "culprit"),
-      view.failure && id === view.catalog.lines[view.failure.stack] && element("span.badge", "failed here")),
+      view.failure && id === view.catalog.lines[view.failure.stack] && element("span.badge", "failed here"),
+      element("span.muted", joined(frame.function && `in ${frame.function}`, place.slice(0, -name.length)))),
     { title: joined(place, frame.function) }),
     frame.source && having(styled(element("code.cut", frame.source), { "margin-left": "17px" }), { title: frame.source }),
   ];
@@ -132,6 +133,7 @@ function lineCell(place, { id, frame, stacks }) {
 /** The ways in which a line was reached. Stacks that differ only inside libraries count as one. */
 function lineDetails({ stacks }) {
   const { view: { catalog }, moment } = shown;
+  if (moment.lacksCallers) return element("p.muted", NO_CALLERS);
   const paths = new Map();
   for (const stack of stacks) {
     const frames = framesToShow(stack, "own").reverse();
@@ -163,7 +165,7 @@ function drawLines() {
       element("small", `${count(bytes)} B`))
     : dash());
   lineTable.show([
-    { title: "Line", kind: "wide", value: (line) => line.frame.place, cell: lineCell },
+    { title: "Line", kind: "wide", value: (line) => shortPlace(line.frame.place), cell: lineCell },
     { title: "Category", kind: "left", value: (line) => line.categories[0],
       cell: (first, { categories }) => [first, categories.length > 1 && element("small", categories.slice(1, 3).join(", "))] },
     { title: "Alive then", value: (line) => line.bytes, cell: aliveCell, help: "At the moment chosen on the timeline" },

@@ -6,11 +6,7 @@ const ROUGH_BAND = "freed since; line not recorded";
 function setAxis(name) {
   const { view, process } = shown;
   timeline.axis = new Axis(view, name, process);
-  const { outline } = view.instants;
-  const { positions } = timeline.axis;
-  if (outline.includes(1) && outline.includes(0)) {
-    timeline.axis.show(positions[outline.indexOf(0)], positions[outline.lastIndexOf(0) + 1] ?? timeline.axis.whole[1]);
-  }
+  timeline.axis.show(...timeline.axis.opening(shown.moment));
   const hasEvents = view.length > 0 && !view.rough.includes(1);
   choice($("#axis"), hasEvents ? [["time", "Time"], ["events", "Events"]] : [], name, (chosen) => {
     setAxis(chosen);
@@ -65,8 +61,10 @@ function drawRange() {
 function placeCursor() {
   const { axis, chart } = timeline;
   const { moment } = shown;
-  const position = moment.clickedAt?.axis === axis ? moment.clickedAt.position : axis.ofMoment(moment);
-  styled($("#cursor"), { left: `${axis.fraction(position) * chart.plotWidth}px`, height: `${CHART.height}px` });
+  styled($("#cursor"), {
+    left: `${axis.fraction(axis.ofMoment(moment)) * chart.plotWidth}px`, height: `${CHART.height}px`,
+    "--level": `${chart.y(shown.view.isHost ? moment.reserved : moment.allocated) - CHART.top}px`,
+  });
 }
 
 function zoomTo(from, to) {
@@ -96,22 +94,23 @@ function drawAlive() {
   const held = bands.map(() => 0);
   moment.bytes.forEach((bytes, stack) => (held[bandOf[stack]] += bytes));
   const unsorted = moment.allocated - sum(held, (bytes) => bytes);
+  const total = view.isHost ? moment.reserved : moment.allocated;
   const regions = view.regionsAt(moment.time).map((region) => region.name);
 
   choice($("#moments"), view.moments.map((each) => [each, momentLabel(each)]), moment, goTo);
   fill($("#alive-body"),
-    element("h3", `${view.isHost ? "PSS" : "Alive"} `,
+    element("h3", `${view.isHost ? "RSS" : "Alive"} `,
       styled(element("span", momentPhrase(moment)), { "text-transform": "none" })),
-    element("p", having(element("span", size(moment.allocated)), { id: "alive-total" }),
-      having(element("span.muted", exactly(moment.allocated)), { id: "alive-bytes" })),
+    element("p", having(element("span", size(total)), { id: "alive-total" }),
+      having(element("span.muted", exactly(total)), { id: "alive-bytes" })),
     having(element("p", joined(
       moment.reserved !== null && view.device !== "cpu" &&
-        `${size(moment.reserved)} ${view.isHost ? "RSS" : "reserved"}`,
+        (view.isHost ? `${size(moment.allocated)} PSS, which is sampled less often` : `${size(moment.reserved)} reserved`),
       !moment.isRough && counted(sum(moment.blocks, (blocks) => blocks), "block"),
       moment.step !== null && view.stepCount > 1 && `step ${count(moment.step)}`,
       regions.length > 0 && `in ${regions.join(" › ")}`)), { id: "alive-facts" }),
     unsorted > 0 && !view.isHost && figureRow("--rough", ROUGH_BAND, unsorted, true),
-    bands.map((band, index) => held[index] > 0 && figureRow(band.colour, band.name, held[index], true)).reverse());
+    bands.map((band, index) => held[index] > 0 && figureRow(band.colour, band.name, held[index], true, band.title)).reverse());
   placeCursor();
 }
 
@@ -174,8 +173,12 @@ function clickAt(point) {
     const [from, to] = [axis.ofTime(region.begin), Math.min(axis.ofTime(region.until), axis.whole[1])];
     zoomTo(from - (to - from) / 20, to + (to - from) / 20);
   } else if (point.column) {
-    const moment = shown.view.momentAt(point.column.index);
-    if (moment.kind === "instant") moment.clickedAt = { axis, position: point.position };
+    const { index } = point.column;
+    const moment = shown.view.momentAt(index);
+    const isInside = point.position > moment.time && !(point.position >= shown.view.time[index + 1]);
+    if (moment.kind === "instant" && axis.name === "time" && isInside && shown.view.lasts(index)) {
+      moment.time = Math.floor(point.position);
+    }
     showMoment(moment);
   }
 }
