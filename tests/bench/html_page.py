@@ -52,8 +52,14 @@ def time_page(chromium, page):
         def until_painted(action, *arguments):
             return timed(lambda: (action(*arguments), browser.evaluate(PAINTED)))
 
+        def cpu_seconds():
+            figures = browser.call("Performance.getMetrics")["metrics"]
+            return next(each["value"] for each in figures if each["name"] == "ProcessTime")
+
+        browser.call("Performance.enable")
         return {
             "open": until_painted(browser.open, page),
+            "the page's CPU time by then": cpu_seconds(),
             "zoom": until_painted(browser.drag, "#plot", 0.2, 0.9),
             "click": until_painted(browser.click, "#plot"),
         }

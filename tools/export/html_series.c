@@ -1,6 +1,7 @@
 #include "export/html_series.h"
 
 #define FEWEST_INSTANTS 800
+#define FEWEST_IN_OUTLINE 200
 #define FEWEST_INSTANTS_BY_STACK 4000
 #define INSTANTS_BETWEEN_THINNINGS 400000
 #define LAST_SHIFT 62
@@ -162,9 +163,20 @@ static bool is_better_by_line(const struct series *series)
            series->changes.count > 4 * series->instants.count;
 }
 
+static bool has_outline_to_spare(const struct series *series)
+{
+    size_t count = 0;
+
+    VECTOR_EACH(instant, &series->instants)
+        count += instant->is_outline;
+    return count > FEWEST_IN_OUTLINE && series->outline_shift < LAST_SHIFT;
+}
+
 bool series_coarsen(struct series *series)
 {
-    if (is_better_by_line(series)) {
+    if (has_outline_to_spare(series)) {
+        series->outline_shift++;
+    } else if (is_better_by_line(series)) {
         series->is_by_line = true;
         VECTOR_EACH(change, &series->changes)
             change->stack = series->kin[change->stack];

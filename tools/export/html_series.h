@@ -49,7 +49,7 @@ void series_add(struct series *series, struct instant instant);
 /* Brings it within its limits. Call after the last instant. */
 void series_thin(struct series *series);
 
-/* Halves its detail. False if it is as coarse as is still useful. */
+/* Gives up some detail, the outline's first. False if it is as coarse as is still useful. */
 bool series_coarsen(struct series *series);
 
 void series_free(struct series *series);

@@ -137,17 +137,19 @@ function lineDetails({ stacks }) {
   const paths = new Map();
   for (const stack of stacks) {
     const frames = framesToShow(stack, "own").reverse();
-    const title = joined(catalog.ops[stack], words(catalog.categories[stack]));
-    const key = [title, ...frames.map((frame) => frame.place)].join("\n");
-    if (!paths.has(key)) paths.set(key, { title, frames, bytes: 0, blocks: 0 });
-    paths.get(key).bytes += moment.bytes[stack];
-    paths.get(key).blocks += moment.blocks[stack];
+    const key = frames.map((frame) => frame.place).join("\n");
+    if (!paths.has(key)) paths.set(key, { frames, bytes: 0, blocks: 0, ops: new Map() });
+    const [path, op] = [paths.get(key), catalog.ops[stack]];
+    path.bytes += moment.bytes[stack];
+    path.blocks += moment.blocks[stack];
+    if (op && moment.bytes[stack]) path.ops.set(op, (path.ops.get(op) ?? 0) + moment.bytes[stack]);
   }
+  const byOp = (ops) => [...ops].sort((a, b) => b[1] - a[1]).map(([op, bytes]) => `${op} ${size(bytes)}`);
   return [
     [...paths.values()].sort((a, b) => b.bytes - a.bytes).slice(0, MOST_STACKS).map((path) =>
       element("div",
         element("p", element("b", path.bytes ? `${size(path.bytes)} in ${counted(path.blocks, "block")}` : "Nothing then"),
-          ` · ${path.title}`),
+          path.ops.size > 0 && `: ${joined(byOp(path.ops))}`),
         path.frames.map((frame, depth) => element("code",
           `${depth ? "from" : "at"} ${frame.place}${frame.function ? ` in ${frame.function}` : ""}`)))),
     paths.size > MOST_STACKS && element("p.muted", `And ${count(paths.size - MOST_STACKS)} more, in the flame graph.`),
