@@ -88,7 +88,7 @@ RULES := $(wildcard preload/build.mk collector/build.mk tools/build.mk tools/sim
                     tools/examples/build.mk tests/build.mk tests/gpu/build.mk \
                     tests/fuzz/build.mk tests/aarch64/build.mk)
 # Last, as it looks at what the others build.
-RULES += tools/package/build.mk
+RULES += $(wildcard tools/package/build.mk)
 include $(RULES)
 
 .PHONY: all

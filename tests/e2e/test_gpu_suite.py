@@ -19,11 +19,12 @@ def tree(build, tmp_path):
     for name in "tests/gpu", "tools/setup.d":
         shutil.copytree(ROOT / name, tree / name)
     (tree / "tests/e2e").mkdir()
-    for name in "Makefile", "tools/setup", "tests/build.mk", "tests/e2e/harness.py":
+    harness = ["tests/e2e/harness.py", "tests/e2e/emulation.py"]
+    for name in "Makefile", "tools/setup", "tests/build.mk", *harness:
         shutil.copy(ROOT / name, tree / name)
     for name in "bin", "lib":
         shutil.copytree(build / name, tree / "build" / name, symlinks=True)
-    subprocess.run([tree / "tests/gpu/bundle", tree / "build"], check=True)
+    subprocess.run([ROOT / "tests/gpu/bundle", tree / "build"], check=True)
     return tree
 
 
