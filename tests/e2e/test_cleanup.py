@@ -2,6 +2,7 @@
 
 import subprocess
 
+from commands_support import finish, labelled, read_until, started
 from harness import MIB, PROGRAMS, wait_until
 from live_job import LiveJob
 
@@ -62,6 +63,14 @@ def test_requests_free_the_cache_but_never_during_a_capture(profiler, torch_pyth
         latest = wait_until(lambda: (now := job.cleanups()["latest"])["request"] == 5 and now)
         assert (latest["outcome"], latest["aggressive"]) == ("done", True)
         freed_mib = 300 + capturing_mib - job.do()
+
+        # `track --watchdog` lends the watchdog to a job that was started without.
+        job.do("block(920)")
+        with started(profiler, "gpumemprof track --watchdog --pid", job.pid) as track:
+            assert "standard cleanup freed 920 MiB." in read_until(track, "CLEANUP")
+            track.terminate()
+            assert labelled(finish(track), "Automatic cleanups:") == "1"
+        freed_mib += 920
 
         # The interpreter ends while a slow cleanup is inside Python.
         job.do("import time; gc.callbacks.append(lambda *_: time.sleep(0.2))")

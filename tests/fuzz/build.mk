@@ -30,6 +30,8 @@ $(FUZZ_PROGRAMS): $(FUZZ)/%: $(FUZZ)/obj/tests/fuzz/%.o $(call fuzzed,tests/fuzz
 	    $(COLLECTOR_LIBS) -lm
 
 $(FUZZ)/fuzz_queries: FUZZ_LDFLAGS = -Wl,--wrap=peers_watch,--wrap=peers_release
+$(FUZZ)/fuzz_events: FUZZ_LDFLAGS = -Wl,--no-as-needed -lcsv -lz
+$(FUZZ)/fuzz_events: $(call fuzzed,$(wildcard tools/series/*.c) tools/export/events.c tools/export/quote.c)
 
 # run_fuzzer(target, corpus folder, options). The log is shown only if it found something.
 run_fuzzer = mkdir -p $(2) && FUZZ_CORPUS=$(2) $(FIXED_LAYOUT) $(FUZZ)/fuzz_$(1) $(3) -max_len=16384 \

@@ -5,7 +5,7 @@
 #include "cli/commands.h"
 #include "cli/say.h"
 #include "cli/watch_flags.h"
-#include "export/export.h"
+#include "export/formats.h"
 #include "export/output.h"
 #include "recording/format.h"
 #include "series/findings.h"
@@ -74,7 +74,10 @@ static void print_leaks(FILE *out, const struct findings *findings)
         say(out, "Leaks cannot be judged: %s.",
             findings->is_complete ? "there are too few steps or samples" : "events are missing");
     else if (!findings->leaks.count)
-        say(out, "No memory leaks detected");
+        say(out, "No memory leaks detected%s",
+            findings->only_levels_are_judged
+                ? " in the levels. A recorded run with steps shows smaller ones."
+                : "");
     else
         say(out, "Potential memory leaks detected:");
     VECTOR_EACH(leak, &findings->leaks)
@@ -172,6 +175,17 @@ static char *write_points(const struct trace *trace, const char *path)
     return output_commit(&output);
 }
 
+static char *plot_events(char *events, const char *path)
+{
+    struct export_request request = {&(struct job){0}, .paths = (char *const[]){events, NULL}};
+    struct output output;
+    char *error = output_open(&output, path, false);
+
+    if (!error && (error = export_png(output.file, &request)))
+        output_discard(&output);
+    return error ?: output_commit(&output);
+}
+
 static char *plot(const struct analysis *analysis, const char *path)
 {
     const struct target *target = &analysis->target;
@@ -185,9 +199,7 @@ static char *plot(const struct analysis *analysis, const char *path)
         return alloc_printf("cannot make a folder in %s: %s. Name another in TMPDIR.", parent,
                             strerror(errno));
     AUTO_FREE char *events = alloc_printf("%s/events.json", folder);
-    char *error = write_points(&analysis->watch.trace, events)
-                      ?: export_job(&(struct export_request){&target->job, path, "png",
-                                                             (char *const[]){events, NULL}});
+    char *error = write_points(&analysis->watch.trace, events) ?: plot_events(events, path);
     folder_remove(folder);
     return error;
 }
@@ -234,7 +246,12 @@ static int watch_target(struct analysis *analysis)
                                      .from_start = !takes_time && !flags->target.command};
     if (takes_time && flags->duration_ns)
         log_error("watching %s, for %g s.", analysis->source, (double)flags->duration_ns / 1e9);
-    return status_of(watch_run(&analysis->watch));
+
+    sigset_t mask;
+    sigprocmask(SIG_BLOCK, NULL, &mask);
+    status = status_of(watch_run(&analysis->watch));
+    sigprocmask(SIG_SETMASK, &mask, NULL); /* drawing may take a while */
+    return status;
 }
 
 static int read_file(struct analysis *analysis)

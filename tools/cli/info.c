@@ -127,8 +127,7 @@ int command_info(int argc, char **argv)
     if (status >= 0)
         return status;
     status = watch_flags_open(&flags, &target);
-    if (!status && flags.target.command)
-        status = status_of(target_start(&target));
+    status = status ?: status_of(target_start(&target));
     target_finish(&target);
     if (!status && flags.as_json)
         json_print(stdout, system_describe(&target));

@@ -204,6 +204,7 @@ static struct watch watch_for(struct tracking *tracking, struct target *target)
                           .duration_ns = has_own_end && !flags->has_duration ? UNTIL_THE_END
                                                                              : flags->duration_ns,
                           .with_watchdog = flags->watchdog && !target->request.command,
+                          .on_start = print_start,
                           .on_row = on_row,
                           .on_progress = on_progress,
                           .context = tracking};
@@ -213,7 +214,6 @@ static int follow(struct tracking *tracking, struct target *target)
 {
     struct watch watch = watch_for(tracking, target);
 
-    print_start(&watch);
     int status = status_of(watch_run(&watch));
     if (!status) {
         print_summary(&watch);

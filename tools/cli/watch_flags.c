@@ -1,5 +1,6 @@
 #include "cli/watch_flags.h"
 
+#include <float.h>
 #include <getopt.h>
 
 #include "cli/commands.h"
@@ -49,7 +50,7 @@ static const struct flag_row {
     {SETS_PID, ALL, "pid", "N", "this running process, and those below it"},
     {SETS_INPUT, THEIRS(ANALYZE), "input", "FILE", "the same as PATH"},
     {SETS_DEVICE, ALL_OURS, "device", "DEVICE",
-     "a GPU's number, cuda:N, hip:N, or cpu for RSS (default: every GPU of a job)"},
+     "N, cuda:N, hip:N, or cpu for RSS (default: every GPU of a job)"},
     {SETS_DEVICE, ALL & ~ALL_OURS, "device", "DEVICE",
      "/GPU:N, or /CPU:0 for RSS (default: /GPU:0)"},
     {SETS_DETAILED, BOTH(INFO), "detailed", NULL, "also list who holds each card's memory"},
@@ -273,7 +274,7 @@ static bool read_flag(struct watch_flags *flags, const struct flag_row *row)
         return read_scaled(row, 0.001, 1 << 20, "a number of MB above 0", &flags->threshold_bytes);
     case SETS_WARNING:
     case SETS_CRITICAL:
-        return is_number(0.001, 100, &flags->percent[row->id == SETS_CRITICAL]) ||
+        return is_number(DBL_MIN, 100, &flags->percent[row->id == SETS_CRITICAL]) ||
                refuse(row, "a percentage above 0, up to 100");
     case SETS_FORMAT:
         return read_format(flags, row);

@@ -10,6 +10,7 @@
 #define LEAST_IDLE_SHARE 0.05
 #define LEAST_IDLE_BYTES ((uint64_t)256 << 20)
 
+#define LEAK_ALERT "a leak: "
 #define WINDOWS 8
 #define LEAST_GROWTH_BYTES ((uint64_t)1 << 20)
 
@@ -37,32 +38,45 @@ static size_t points_before_the_end(const struct stream *stream)
     return ends_soon ? highest + 1 : count;
 }
 
-/* Its floor rises in nearly every eighth of the time, and still does in the last. */
+/* The least in use in each equal part of the time. Returns how long a part is. */
+static uint64_t find_floors(const struct trace_point *points, size_t count,
+                            uint64_t floors[WINDOWS])
+{
+    uint64_t first_ns = points[0].wall_ns,
+             window_ns = (points[count - 1].wall_ns - first_ns) / WINDOWS + 1;
+
+    memset(floors, 0xff, WINDOWS * sizeof *floors);
+    for (size_t window = 0, at = 0; window < WINDOWS; window++) {
+        for (; at < count && (points[at].wall_ns - first_ns) / window_ns == window; at++)
+            if (points[at].allocated_bytes < floors[window])
+                floors[window] = points[at].allocated_bytes;
+        if (floors[window] == UINT64_MAX) /* nothing changed */
+            floors[window] = points[at - 1].allocated_bytes;
+    }
+    return window_ns;
+}
+
+/* Its floor rises in nearly every part, never falls far, and still rises in the last. The first
+ * part is left to the job's start. */
 static void judge_levels(struct findings *findings, const struct stream *stream)
 {
-    const struct trace_point *points = stream->points.items;
-    size_t count = points_before_the_end(stream), at = 0;
-    uint64_t floors[WINDOWS], rises = 0;
+    size_t count = points_before_the_end(stream);
+    uint64_t floors[WINDOWS], rises = 0, fallen_bytes = 0;
 
     if (count < WINDOWS)
         return;
     findings->leaks_are_judged = true;
-    uint64_t window_ns = (points[count - 1].wall_ns - points[0].wall_ns) / WINDOWS + 1;
-    for (size_t window = 0; window < WINDOWS; window++) {
-        floors[window] =
-            at < count && (points[at].wall_ns - points[0].wall_ns) / window_ns == window
-                ? UINT64_MAX
-                : points[at - 1].allocated_bytes;
-        for (; at < count && (points[at].wall_ns - points[0].wall_ns) / window_ns == window; at++)
-            if (points[at].allocated_bytes < floors[window])
-                floors[window] = points[at].allocated_bytes;
-        rises += window > 1 && floors[window] > floors[window - 1];
+    uint64_t window_ns = find_floors(stream->points.items, count, floors);
+    for (size_t window = 2; window < WINDOWS; window++) {
+        rises += floors[window] > floors[window - 1];
+        fallen_bytes +=
+            floors[window] < floors[window - 1] ? floors[window - 1] - floors[window] : 0;
     }
 
-    /* The first window is left to the job's start. */
     uint64_t last_bytes = floors[WINDOWS - 1], grown_bytes = last_bytes - floors[1];
     if (rises < WINDOWS - 3 || last_bytes <= floors[WINDOWS - 2] || last_bytes <= floors[1] ||
-        grown_bytes < LEAST_GROWTH_BYTES || grown_bytes < stream->peak_bytes / 100)
+        fallen_bytes > grown_bytes / 4 || grown_bytes < LEAST_GROWTH_BYTES ||
+        grown_bytes < stream->peak_bytes / 100)
         return;
     AUTO_FREE char *name = stream_name(findings->trace, stream);
     *VECTOR_ADD(&findings->leaks) = (struct suspected_leak){
@@ -106,6 +120,15 @@ static void judge_capacity(struct findings *findings, const struct stream *strea
     }
 }
 
+static char *place_advice(const struct suspect *blamed, const char *advice)
+{
+    AUTO_FREE char *place =
+        blamed->ledger
+            ? page_place(blamed->ledger, catalog_site(&blamed->ledger->catalog, blamed->stack))
+            : NULL;
+    return alloc_printf("%s%s%s", place ?: "", place ? ": " : "", advice);
+}
+
 static void add_ooms(struct findings *findings, const struct job *job, const struct member *member)
 {
     const struct ledger *ledger = member->ledger;
@@ -121,7 +144,7 @@ static void add_ooms(struct findings *findings, const struct job *job, const str
                               text_device(oom->facts.device).text,
                               (unsigned long long)ledger->process.pid, request, explanation.why));
         if (explanation.advice)
-            add_once(&findings->suggestions, alloc_printf("%s", explanation.advice));
+            add_once(&findings->suggestions, place_advice(&verdict.blamed, explanation.advice));
         explanation_free(&explanation);
     }
 }
@@ -182,16 +205,25 @@ static void count_changes(struct findings *findings, const struct trace *trace)
     }
 }
 
-static void suggest_for_leaks(struct findings *findings, bool has_job)
+/* The collector's alerts are in the files that we write. */
+static void recall_leak(struct findings *findings, const struct trace *trace)
 {
-    VECTOR_EACH(leak, &findings->leaks)
-        add_once(&findings->suggestions,
-                 leak->is_exact ? alloc_printf("A leak: %s. Find what still refers to that memory.",
-                                               leak->text)
-                 : has_job      ? alloc_printf("No line's tensors account for the growth. Look at "
-                                               "what Python objects and libraries keep.")
-                                : alloc_printf("Run the job under gpumemprof-run, which names the "
-                                               "line that keeps growing."));
+    const struct remark *latest = NULL;
+
+    VECTOR_EACH(remark, &trace->remarks)
+        latest = text_starts_with(remark->text, LEAK_ALERT) ? remark : latest;
+    if (latest)
+        *VECTOR_ADD(&findings->leaks) = (struct suspected_leak){
+            alloc_printf("%s", latest->text + strlen(LEAK_ALERT)), UNKNOWN, true};
+}
+
+static const char *advice_for_leak(const struct suspected_leak *leak, bool has_job)
+{
+    if (leak->is_exact)
+        return "Find what still refers to the memory of each line that leaks, and let go of it.";
+    return has_job ? "See which lines hold the memory with `gpumemprof report`. What Python's own "
+                     "objects take is on no line."
+                   : "Run the job under gpumemprof-run, which names the line that keeps growing.";
 }
 
 struct findings findings_of(struct trace *trace, const struct job *job, const char *backend)
@@ -206,6 +238,7 @@ struct findings findings_of(struct trace *trace, const struct job *job, const ch
         judge_job(&findings, trace, job);
     } else {
         count_changes(&findings, trace);
+        recall_leak(&findings, trace);
         findings.ooms = trace->ooms;
         if (trace->ooms)
             add_once(&findings.suggestions,
@@ -215,14 +248,18 @@ struct findings findings_of(struct trace *trace, const struct job *job, const ch
     findings.backend = backend ?: trace->backend ?: backend_of(findings.main ? findings.main->device : 0);
 
     /* A lost free looks like a leak. */
-    bool by_levels = findings.is_complete && !findings.leaks.count;
-    findings.leaks_are_judged = findings.leaks.count || (findings.leaks_are_judged && by_levels);
+    bool is_open = findings.is_complete && !findings.leaks.count,
+         by_steps = findings.leaks_are_judged;
+    findings.leaks_are_judged = findings.leaks.count || (by_steps && is_open);
+    findings.only_levels_are_judged = !findings.leaks_are_judged;
     VECTOR_EACH(stream, &trace->streams) {
         judge_capacity(&findings, stream);
-        if (by_levels && (!job->members.count || !stream->device))
+        if (is_open && (!by_steps || !stream->device))
             judge_levels(&findings, stream);
     }
-    suggest_for_leaks(&findings, job->members.count);
+    VECTOR_EACH(leak, &findings.leaks)
+        add_once(&findings.suggestions,
+                 alloc_printf("%s", advice_for_leak(leak, job->members.count)));
     return findings;
 }
 
@@ -273,7 +310,8 @@ static void add_texts(cJSON *out, const char *name, const name_list *texts)
 
 static void add_figures(cJSON *out, const struct trace *trace, const struct stream *stream)
 {
-    const struct trace_point *last = stream ? &stream->points.items[stream->points.count - 1] : NULL;
+    const struct trace_point *last =
+        stream ? &stream->points.items[stream->points.count - 1] : NULL;
 
     json_text(out, "device", stream ? stream_device(trace, stream).text : NULL);
     json_number(out, "pid", stream ? stream->pid : UNKNOWN);

@@ -18,7 +18,7 @@ struct findings {
     uint64_t allocations, deallocations, ooms;
     double utilization, fragmentation; /* the worst stream's, from 0 to 1; negative if unknown */
     bool is_full, is_fragmented, is_simulated, is_complete;
-    bool leaks_are_judged;
+    bool leaks_are_judged, only_levels_are_judged;
     VECTOR_OF(struct suspected_leak) leaks;
     name_list failures, suggestions, warnings;
 };

@@ -62,7 +62,7 @@ static char *add_row(struct table *table)
     struct entry entry = entry_of(table, &table->row);
     size_t cells = filled_cells(&table->row), columns = filled_cells(&table->header);
 
-    if (!cells || is_header_again(table) || *table->row.items[0] == '#')
+    if (!cells || is_header_again(table) || (cells == 1 && *table->row.items[0] == '#'))
         return NULL;
     if (cells > columns || !entry_is_event(&entry) || table->row.count < (columns + 1) / 2)
         return alloc_printf("it has %zu cells where the header has %zu. %s", cells, columns,
@@ -170,7 +170,8 @@ char *import_csv(const char *text, struct trace *trace)
 
     AUTO_FREE char *error = table.error;
     if (!has_header)
-        return alloc_printf("it is not JSON, and has no header with " EXPECTED_FIELDS
-                            ". Give a file that a tracker exported.");
+        return alloc_printf(
+            "it does not begin with JSON's [ or {, and has no header with " EXPECTED_FIELDS
+            ". Give a file that a tracker exported.");
     return error ? alloc_printf("in line %zu, %s", line, error) : NULL;
 }

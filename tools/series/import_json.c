@@ -1,5 +1,6 @@
 /* import_json.c: an array of events, one event a line, or an object that holds them. */
 #include "series/layouts.h"
+#include "series/number.h"
 
 #define SPACE " \t\r\n"
 
@@ -115,11 +116,22 @@ static char *add_columns(struct reader *reader, const cJSON *object)
     return error;
 }
 
+/* NAN if it is none. */
+static double number_in(const cJSON *object, const char *name)
+{
+    const cJSON *item = cJSON_GetObjectItem(object, name);
+    double number = cJSON_GetNumberValue(item);
+
+    if (cJSON_IsString(item))
+        number_read(item->valuestring, (struct number_form){','}, &number);
+    return number;
+}
+
 /* tfmemprof's alerts and its peak stand beside the samples. */
 static void add_results(struct trace *trace, const cJSON *object)
 {
-    const cJSON *peak = cJSON_GetObjectItem(object, "peak_memory"), *alert;
-    double peak_bytes = cJSON_IsNumber(peak) ? peak->valuedouble * (1 << 20) : 0;
+    const cJSON *alert;
+    double peak_bytes = number_in(object, "peak_memory") * (1 << 20);
     struct stream *stream = trace->streams.items;
 
     if (!trace->streams.count || !cJSON_GetObjectItem(object, "memory_usage"))
@@ -127,7 +139,7 @@ static void add_results(struct trace *trace, const cJSON *object)
     if (peak_bytes > (double)stream->peak_bytes && peak_bytes < 1e18)
         stream->peak_bytes = (uint64_t)(peak_bytes + 0.5);
     cJSON_ArrayForEach(alert, cJSON_GetObjectItem(object, "alerts")) {
-        double seconds = cJSON_GetNumberValue(cJSON_GetObjectItem(alert, "timestamp"));
+        double seconds = number_in(alert, "timestamp");
         uint64_t wall_ns = seconds >= 0 && seconds < 1e10
                                ? (uint64_t)(seconds * 1e6 + 0.5) * MICROSECOND_NS
                                : trace->last_ns;

@@ -80,7 +80,8 @@ void trace_add(struct trace *trace, const struct event_row *row)
         *VECTOR_ADD(&trace->remarks) =
             (struct remark){row->wall_ns, row->allocated_bytes, alloc_printf("%s", row->type),
                             alloc_printf("%s", row->context ?: "")};
-    add_point(trace, row);
+    if (!trace->is_sampled_evenly || !(is_alert || is_error || is_cleanup))
+        add_point(trace, row);
 }
 
 static int compare_points(const void *a, const void *b)
@@ -146,7 +147,8 @@ void trace_free(struct trace *trace)
 
 uint64_t stream_mean_bytes(const struct stream *stream)
 {
-    const struct trace_point *first = stream->points.items, *last = first + stream->points.count - 1;
+    const struct trace_point *first = stream->points.items,
+                             *last = first + stream->points.count - 1;
     bool by_time = stream->has_events && last->wall_ns > first->wall_ns;
     double sum = 0, weights = 0;
 

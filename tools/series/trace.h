@@ -16,7 +16,7 @@ struct stream {
     uint64_t total_bytes;
     uint64_t peak_bytes, peak_reserved_bytes; /* the second may be UNKNOWN */
     bool has_events;                          /* not all of its points are evenly spaced samples */
-    VECTOR_OF(struct trace_point) points;           /* never empty */
+    VECTOR_OF(struct trace_point) points;     /* never empty */
 };
 
 struct remark {
@@ -33,6 +33,7 @@ struct trace {
     uint64_t first_ns, last_ns;
     const char *backend; /* static, if the file names one that no device here stands for */
     bool is_simulated, is_incomplete;
+    bool is_sampled_evenly; /* so a remark is no point: a sample will have its levels */
 };
 
 void trace_add(struct trace *trace, const struct event_row *row);

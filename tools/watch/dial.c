@@ -11,7 +11,7 @@ void meter_put(const struct meter *meter, struct event_row row, const char *type
     row.type = type;
     row.context = context;
     row.interval_ms = (meter->interval_ns + MILLISECOND_NS / 2) / MILLISECOND_NS;
-    meter->put(meter->context, &row);
+    meter->put(&row);
 }
 
 static uint64_t used_bytes(const struct event_row *row)

@@ -12,8 +12,7 @@ struct meter {
     bool with_alerts;         /* warning, critical, error and cleanup */
     double percent[2];        /* of the capacity, for a warning and a critical alert; 0 for none */
     uint64_t threshold_bytes; /* allocated, for a warning; 0 for none */
-    void (*put)(void *context, const struct event_row *row);
-    void *context;
+    void (*put)(const struct event_row *row);
 };
 
 #define DIAL_ALARMS 3

@@ -82,9 +82,10 @@ static uint64_t next_activity(const struct following *following, uint64_t wall_n
     uint64_t next_ns = UNKNOWN;
 
     VECTOR_EACH(each, &following->followers) {
-        uint64_t first_ns = (*each)->has_begun ? wall_ns : follower_first_ns(*each);
-        if (!(*each)->is_over && first_ns < next_ns)
-            next_ns = first_ns;
+        uint64_t first_ns = (*each)->is_over     ? UNKNOWN
+                            : (*each)->has_begun ? wall_ns
+                                                 : follower_first_ns(*each);
+        next_ns = first_ns < next_ns ? first_ns : next_ns;
     }
     return next_ns > wall_ns ? next_ns : wall_ns;
 }
@@ -128,7 +129,7 @@ void watch_recording(struct watch *watch)
             watch_time_is_up(watch, now_ns) || (!watch->target->is_live && !watch_wait(watch, 0));
         VECTOR_EACH(follower, &following.followers)
             follower_tick(*follower, now_ns, is_last);
-        watch->ended_ns = now_ns;
+        watch_end_interval(watch, now_ns);
 
         uint64_t next_ns = following.is_growing ? now_ns : next_activity(&following, now_ns);
         now_ns = next_ns == UNKNOWN ? UINT64_MAX : watch_next_tick(watch, next_ns);

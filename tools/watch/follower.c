@@ -195,6 +195,8 @@ static void begin(struct follower *follower, uint64_t from_ns)
 
 void follower_update(struct follower *follower, const struct member *member)
 {
+    if (follower->is_over)
+        return;
     follower->blank = event_row_of(NULL, member, NULL);
     follower->is_running = member->is_running;
     replay_extend(follower->replay, replay_segments(member->replay));
@@ -236,6 +238,16 @@ uint64_t follower_last_ns(const struct follower *follower)
     return wall_of(follower, follower->latest->process.now_ns);
 }
 
+/* A long job may start and end thousands of workers. */
+static void drop_replay(struct follower *follower)
+{
+    if (follower->replay) {
+        replay_free(follower->replay);
+        ledger_free(&follower->ledger);
+    }
+    follower->replay = NULL;
+}
+
 void follower_tick(struct follower *follower, uint64_t wall_ns, bool is_last)
 {
     const struct ledger *ledger = &follower->ledger;
@@ -259,6 +271,8 @@ void follower_tick(struct follower *follower, uint64_t wall_ns, bool is_last)
         dial_tick(&each->dial, &follower->watch->meter,
                   has_ended ? follower_last_ns(follower) : wall_ns, follower->is_over);
     }
+    if (follower->is_over)
+        drop_replay(follower);
 }
 
 void follower_free(struct follower *follower)
@@ -266,7 +280,6 @@ void follower_free(struct follower *follower)
     VECTOR_EACH(each, &follower->dials)
         dial_free(&each->dial);
     VECTOR_FREE(&follower->dials);
-    replay_free(follower->replay);
-    ledger_free(&follower->ledger);
+    drop_replay(follower);
     free(follower);
 }

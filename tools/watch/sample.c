@@ -124,7 +124,7 @@ void watch_by_sampling(struct watch *watch)
         is_last = !sample(sampler, now_ns) || watch->was_stopped || watch_time_is_up(watch, now_ns);
         for (size_t index = 0; index < MOST_CARDS; index++)
             dial_tick(&sampler->dials[index], &watch->meter, now_ns, is_last);
-        watch->ended_ns = now_ns;
+        watch_end_interval(watch, now_ns);
         if (!is_last)
             watch_wait(watch, watch_next_tick(watch, now_ns));
         now_ns = watch_wall_ns(clock_now_ns());

@@ -70,7 +70,7 @@ static cJSON *in_megabytes(const struct watch *watch)
     json_seconds(out, "duration", watch->ended_ns - watch->began_ns);
     json_text(out, "device", stream ? stream_device(trace, stream).text : NULL);
     json_number(out, "pid", stream ? stream->pid : UNKNOWN);
-    add_megabytes(out, "total_memory_mb", stream ? stream->total_bytes : UNKNOWN);
+    json_number(out, "device_total_bytes", stream ? stream->total_bytes : UNKNOWN);
     json_bool(out, "simulated", trace->is_simulated);
     json_bool(out, "complete", !trace->is_incomplete);
     add_alerts(out, watch);

@@ -199,13 +199,16 @@ static char *start_command(struct target *target)
 
 char *target_start(struct target *target)
 {
+    return target->request.command ? start_command(target) : NULL;
+}
+
+void target_hold_signals(const struct target *target)
+{
     sigset_t signals = stop_signals();
 
-    if (target->request.command)
-        return start_command(target);
     sigaddset(&signals, SIGPIPE); /* a closed pipe must not cost the output */
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    return NULL;
+    if (!target->request.command)
+        sigprocmask(SIG_BLOCK, &signals, NULL);
 }
 
 bool target_wait(struct target *target, uint64_t until_ns)

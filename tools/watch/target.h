@@ -40,6 +40,9 @@ struct target {
 /* Finds the target, but starts nothing. The caller closes it either way. */
 char *target_open(struct target *target, const struct target_request *request);
 
+/* From now on SIGINT, SIGTERM and SIGHUP only end target_wait(). Not for a command. */
+void target_hold_signals(const struct target *target);
+
 /* Starts the command, if there is one. From then on every signal is the command's. */
 char *target_start(struct target *target);
 

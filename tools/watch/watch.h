@@ -9,12 +9,13 @@
 
 struct watch {
     struct target *target;
-    struct meter meter; /* the watch sets `put` and `context` */
+    struct meter meter; /* the watch sets `put` */
     uint64_t duration_ns;
     bool from_start;    /* take a live recording from its first event, and not from now */
     bool with_watchdog; /* for a job that was started without one */
 
-    /* Either may be NULL. The second is called every few seconds while the target is live. */
+    /* Any may be NULL. The last is called every few seconds while the target is live. */
+    void (*on_start)(const struct watch *watch);
     void (*on_row)(struct watch *watch, const struct event_row *row);
     void (*on_progress)(struct watch *watch, uint64_t elapsed_ns);
     void *context;
@@ -33,6 +34,9 @@ char *watch_run(struct watch *watch);
 /* The rest is for the two ways of watching. */
 void watch_recording(struct watch *watch);
 void watch_by_sampling(struct watch *watch);
+
+/* Passes on the interval's rows, in order of time. */
+void watch_end_interval(struct watch *watch, uint64_t wall_ns);
 
 /* When the interval that begins at `wall_ns` ends. */
 uint64_t watch_next_tick(const struct watch *watch, uint64_t wall_ns);
