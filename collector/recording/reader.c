@@ -13,7 +13,7 @@ struct replay {
     struct decoder decoder;
     struct record record;
     struct payload payload;
-    bool has_record, has_ledger;
+    bool has_record, has_ledger, is_silent;
     char *problem; /* lasting */
     char *cut;     /* of the newest file, which may yet grow whole */
 };
@@ -127,7 +127,8 @@ static bool refill(struct replay *replay)
     free(replay->cut);
     replay->cut = NULL;
     if (!replay->decoder.fields.failed && segment_file_next(file)) {
-        progress_show("reading the recording", replay_progress(replay));
+        if (!replay->is_silent)
+            progress_show("reading the recording", replay_progress(replay));
         decoder_start(&replay->decoder, file->chunk.items, file->chunk.count);
         return true;
     }
@@ -137,7 +138,8 @@ static bool refill(struct replay *replay)
                          "If it is a copy, copy it again.",
                          file->path, (unsigned long long)file->position);
     segment_file_rest(file);
-    progress_end();
+    if (!replay->is_silent)
+        progress_end();
     return enter_next_segment(replay);
 }
 
@@ -187,6 +189,11 @@ const char *replay_problem(const struct replay *replay)
 enum read_status replay_status(const struct replay *replay)
 {
     return !replay->has_ledger ? READ_FAILED : replay_problem(replay) ? READ_DAMAGED : READ_WHOLE;
+}
+
+void replay_silence(struct replay *replay)
+{
+    replay->is_silent = true;
 }
 
 double replay_progress(const struct replay *replay)

@@ -49,6 +49,9 @@ const char *replay_problem(const struct replay *replay);
 /* How much of the files has been read, from 0 to 1. */
 double replay_progress(const struct replay *replay);
 
+/* For a caller that shows its own progress. */
+void replay_silence(struct replay *replay);
+
 /* A whole replay. Unless whole, *problem is a sentence that the caller frees; else NULL. */
 enum read_status recording_read(const name_list *segments, enum read_mode mode,
                                 struct ledger *ledger, char **problem);

@@ -2,6 +2,7 @@
 #include "export/export.h"
 
 #include <getopt.h>
+#include <sys/resource.h>
 
 #include "cli/commands.h"
 #include "cli/inputs.h"
@@ -111,11 +112,21 @@ static int read_options(int argc, char **argv, struct export_request *request,
     return error ? EXIT_USAGE : -1;
 }
 
+/* Every rank's recording is open at once. */
+static void allow_many_files(void)
+{
+    struct rlimit files;
+
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+}
+
 static bool export_and_tell(struct export_request request)
 {
     name_list notes = {0};
 
     request.notes = &notes;
+    allow_many_files();
     output_discard_on_signals();
     AUTO_FREE char *error = export_job(&request);
     if (error)

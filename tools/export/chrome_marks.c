@@ -67,7 +67,10 @@ static const char *cause_of(const struct walker *walker, const struct oom *oom)
 
 void chrome_mark_oom(struct walker *walker, const struct oom *oom)
 {
-    if (!is_shown(walker, wall_of(walker, oom->facts.time_ns)))
+    const char *cause = cause_of(walker, oom);
+
+    if (!is_shown(walker, wall_of(walker, oom->facts.time_ns)) ||
+        (!cause && (oom->facts.count - 1) % tracks_of(walker)->ooms_per_mark))
         return;
     struct trace_writer *writer =
         chrome_begin(walker, (struct trace_event){'i', "oom", "out of memory",
@@ -78,7 +81,7 @@ void chrome_mark_oom(struct walker *walker, const struct oom *oom)
     trace_number(writer, "requested bytes", oom->facts.requested_bytes);
     trace_number(writer, "free bytes", oom->facts.free_bytes);
     trace_text(writer, "line", walker_place(walker, oom->facts.stack));
-    trace_text(writer, "cause", cause_of(walker, oom));
+    trace_text(writer, "cause", cause);
     trace_end(writer);
 }
 
@@ -123,7 +126,8 @@ void chrome_mark_region(struct walker *walker, const struct region *region, uint
                                 .end_wall_ns = wall_of(walker, end_ns),
                                 .id = region->facts.id};
 
-    if (!*event.name || !(walker_is_in_steps(walker) || event.wall_ns < state->shown_step_ns) ||
+    if (!*event.name || end_ns - region->facts.begin_ns < tracks_of(walker)->shortest_region_ns ||
+        !(walker_is_in_steps(walker) || event.wall_ns < state->shown_step_ns) ||
         !chrome_clip(walker, &event))
         return;
     event.tid = chrome_tid(walker, LANE_REGIONS);

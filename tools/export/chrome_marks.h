@@ -19,8 +19,10 @@ struct tracks {
     const struct job *job;
     struct time_window window;
     bool is_guest, is_complete;
-    uint64_t points, span_ns; /* counted beforehand */
+
+    /* See chrome_detail.h. */
     struct thinning thinning;
+    uint64_t steps_per_span, shortest_region_ns, ooms_per_mark;
 };
 
 struct counter {
@@ -34,7 +36,7 @@ struct counter {
 struct state {
     uint64_t pid;
     VECTOR_OF(struct counter) counters;
-    uint64_t step, step_began_ns, step_peak_bytes;
+    uint64_t first_step, step, step_began_ns, step_peak_bytes; /* of the current span */
     uint64_t shown_step_ns; /* when the last step that was shown ended */
     uint64_t seen_ns;       /* the ledger's time at the last record */
     bool owes_past, has_lane[LANE_COUNT];
@@ -54,6 +56,12 @@ static inline bool is_shown(const struct walker *walker, uint64_t wall_ns)
 {
     const struct time_window *window = &tracks_of(walker)->window;
     return wall_ns >= window->from_ns && wall_ns <= window->to_ns && walker_is_in_steps(walker);
+}
+
+static inline bool is_rss_sample(const struct walker *walker, const struct record *record)
+{
+    return record->kind == RECORD_HOST_SAMPLE && record->host.rss_bytes != UNKNOWN &&
+           !walker->walk->request->device;
 }
 
 /* Names the lane when it is first used. */

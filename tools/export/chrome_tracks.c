@@ -1,9 +1,7 @@
 #include "export/chrome_tracks.h"
 
-#include "export/chrome_marks.h"
+#include "export/chrome_detail.h"
 #include "util/text.h"
-
-#define DEFAULT_MOST_EVENTS 500000
 
 /* Above any real pid, whose last digits it keeps. */
 #define PID_STRIDE 10000000
@@ -79,7 +77,7 @@ static void add_point(struct walker *walker, uint64_t key, struct point point)
 static void end_step(struct walker *walker, uint64_t wall_ns)
 {
     struct state *state = walker->state;
-    char name[32];
+    char name[48];
     struct trace_event event = {'X', "step", name, .wall_ns = state->step_began_ns,
                                 .end_wall_ns = wall_ns};
 
@@ -88,7 +86,11 @@ static void end_step(struct walker *walker, uint64_t wall_ns)
     state->shown_step_ns = wall_ns;
     if (!walker->pacer || !state->step_began_ns || !chrome_clip(walker, &event))
         return;
-    snprintf(name, sizeof name, "step %llu", (unsigned long long)state->step);
+    if (state->first_step == state->step)
+        snprintf(name, sizeof name, "step %llu", (unsigned long long)state->step);
+    else
+        snprintf(name, sizeof name, "steps %llu-%llu", (unsigned long long)state->first_step,
+                 (unsigned long long)state->step);
     event.tid = chrome_tid(walker, LANE_STEPS);
 
     struct trace_writer *writer = chrome_begin(walker, event);
@@ -104,8 +106,13 @@ static void follow_steps(struct walker *walker, uint64_t wall_ns)
 
     if (walker_step(walker) == state->step)
         return;
+    if (walker_step(walker) - state->first_step < tracks_of(walker)->steps_per_span &&
+        is_shown(walker, wall_ns) && step_window_has(&walker->walk->request->steps, state->step)) {
+        state->step = walker_step(walker);
+        return;
+    }
     end_step(walker, wall_ns);
-    state->step = walker_step(walker);
+    state->first_step = state->step = walker_step(walker);
     state->step_began_ns = wall_ns;
     VECTOR_EACH(counter, &state->counters) {
         if (counter->key == walker->pacer)
@@ -140,11 +147,11 @@ static void add_timeline(struct walker *walker, uint64_t key, const struct timel
 
     for (size_t at = 0; at < timeline->points.count; at++) {
         uint64_t time_ns = timeline->scale.start_ns + (at << timeline->scale.span_shift);
+        uint64_t wall_ns = wall_of(walker, time_ns > seen_ns ? time_ns : seen_ns);
 
         if (time_ns + (UINT64_C(1) << timeline->scale.span_shift) > seen_ns &&
-            wall_of(walker, time_ns) < until_wall_ns)
-            add_point(walker, key,
-                      (struct point){wall_of(walker, time_ns), timeline->points.items[at]});
+            wall_ns < until_wall_ns)
+            add_point(walker, key, (struct point){wall_ns, timeline->points.items[at]});
     }
 }
 
@@ -175,10 +182,11 @@ static void add_past(struct walker *walker, uint64_t until_wall_ns)
 /* Pids repeat across hosts, across exec, and in the trace that we are added to. */
 static uint64_t pid_of(const struct walker *walker)
 {
+    const struct member *member = tracks_of(walker)->job->members.items;
     uint64_t pid = walker->member->ledger->process.pid, twins = tracks_of(walker)->is_guest;
 
-    for (size_t at = 0; at < walker->index; at++)
-        twins += tracks_of(walker)->job->members.items[at].ledger->process.pid == pid;
+    for (; !export_is_same_process(member, walker->member); member++)
+        twins += member->ledger->process.pid == pid;
     return twins < INT32_MAX / PID_STRIDE ? pid + twins * PID_STRIDE : INT32_MAX - walker->index;
 }
 
@@ -198,11 +206,13 @@ static void on_restored(struct walker *walker, bool is_first)
     const struct device *pacer = ledger_find_device(ledger, walker->pacer);
     struct state *state = walker->state;
 
-    if (is_first)
+    if (is_first) {
         state->pid = pid_of(walker);
-    else
+        state->seen_ns = walker->told_ns;
+    } else {
         end_step(walker, wall_of(walker, state->seen_ns));
-    state->step = walker_step(walker);
+    }
+    state->first_step = state->step = walker_step(walker);
     state->step_peak_bytes = pacer ? UNKNOWN : 0; /* of a step that is under way */
     state->step_began_ns = pacer && pacer->steps.state.began_ns
                                ? wall_of(walker, pacer->steps.state.began_ns)
@@ -221,12 +231,6 @@ static void on_recalled(struct walker *walker, const struct event_row *row)
     if (row->device && row->allocated_bytes != UNKNOWN && row->reserved_bytes != UNKNOWN)
         add_point(walker, row->device,
                   (struct point){row->wall_ns, {row->allocated_bytes, row->reserved_bytes}});
-}
-
-static bool is_rss_sample(const struct walker *walker, const struct record *record)
-{
-    return record->kind == RECORD_HOST_SAMPLE && record->host.rss_bytes != UNKNOWN &&
-           !walker->walk->request->device;
 }
 
 static void on_record(struct walker *walker, const struct record *record, struct payload payload)
@@ -279,58 +283,6 @@ static void on_finished(struct walker *walker)
     VECTOR_FREE(&state->counters);
 }
 
-/* The state is the time of the process's last point. */
-static void count_point(struct walker *walker, uint64_t wall_ns)
-{
-    uint64_t *last_ns = walker->state;
-
-    if (!is_shown(walker, wall_ns)) {
-        *last_ns = 0;
-        return;
-    }
-    tracks_of(walker)->points++;
-    tracks_of(walker)->span_ns += *last_ns && wall_ns > *last_ns ? wall_ns - *last_ns : 0;
-    *last_ns = wall_ns > *last_ns ? wall_ns : *last_ns;
-}
-
-static void count_change(struct walker *walker, const struct device *device,
-                         const struct change *change)
-{
-    (void)device;
-    count_point(walker, wall_of(walker, change->time_ns));
-}
-
-static void count_record(struct walker *walker, const struct record *record, struct payload payload)
-{
-    (void)payload;
-    if (is_rss_sample(walker, record))
-        count_point(walker, wall_of(walker, record->time_ns));
-}
-
-static void count_recalled(struct walker *walker, const struct event_row *row)
-{
-    count_point(walker, row->wall_ns);
-}
-
-static void choose_thinning(struct tracks *tracks, const struct export_request *request)
-{
-    static const struct visitor visitor = {sizeof(uint64_t), .changed = count_change,
-                                           .after = count_record, .recalled = count_recalled};
-    struct export_request quiet = *request;
-
-    quiet.notes = NULL;
-    walk_job(&(struct walk){&quiet, &visitor, tracks, .activity = "counting the events"},
-             tracks->job);
-    tracks->thinning =
-        thinning_for(tracks->points, tracks->span_ns, request->most_events ?: DEFAULT_MOST_EVENTS);
-    if (tracks->thinning.length)
-        export_note(request,
-                    "of %s events, the counters keep the highs and lows, and single allocations "
-                    "are left out. "
-                    "To see them all, choose fewer with --steps or raise --max-events.",
-                    text_count(tracks->points).text);
-}
-
 bool chrome_write_tracks(struct trace_writer *writer, const struct export_request *request,
                          const struct job *job, const struct time_window *window)
 {
@@ -345,7 +297,7 @@ bool chrome_write_tracks(struct trace_writer *writer, const struct export_reques
     struct tracks tracks = {writer, job, window ? *window : (struct time_window){0, UINT64_MAX},
                             window != NULL, job_is_complete(job)};
 
-    choose_thinning(&tracks, request);
+    chrome_choose_detail(&tracks, request);
     walk_job(&(struct walk){request, &visitor, &tracks, writer->out}, job);
     return tracks.is_complete;
 }

@@ -63,7 +63,14 @@ void export_note(const struct export_request *request, const char *format, ...)
     if (vasprintf(&note, format, arguments) < 0)
         note = NULL;
     va_end(arguments);
-    *VECTOR_ADD(request->notes) = must_succeed(note);
+    note = must_succeed(note);
+    VECTOR_EACH(earlier, request->notes) {
+        if (strcmp(*earlier, note) == 0) { /* a format may go through the job twice */
+            free(note);
+            return;
+        }
+    }
+    *VECTOR_ADD(request->notes) = note;
 }
 
 char *export_process_name(const struct ledger *ledger)

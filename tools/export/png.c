@@ -30,6 +30,8 @@ static name_list make_environment(void)
     if (has_package)
         *VECTOR_ADD(&environment) =
             alloc_printf("PYTHONPATH=%s%s%s", package, *others ? ":" : "", others);
+    /* Or a script of the user's in this folder could stand in for a module of Python's. */
+    *VECTOR_ADD(&environment) = alloc_printf("PYTHONSAFEPATH=1");
     VECTOR_ADD(&environment);
     return environment;
 }

@@ -12,13 +12,13 @@ static bool is_printable_ascii(const char *text)
     return !*text;
 }
 
-void quote_json(FILE *out, const char *text)
+static void put_string(FILE *out, const char *text, enum escape escape)
 {
     if (!text || !*text) {
         fputs("null", out);
         return;
     }
-    AUTO_FREE char *valid = is_printable_ascii(text) ? NULL : text_escaped(text, ESCAPE_INVALID);
+    AUTO_FREE char *valid = is_printable_ascii(text) ? NULL : text_escaped(text, escape);
 
     putc_unlocked('"', out);
     for (const char *at = valid ?: text; *at;) {
@@ -35,6 +35,16 @@ void quote_json(FILE *out, const char *text)
         at += length;
     }
     putc_unlocked('"', out);
+}
+
+void quote_json(FILE *out, const char *text)
+{
+    put_string(out, text, ESCAPE_INVALID);
+}
+
+void quote_json_name(FILE *out, const char *text)
+{
+    put_string(out, text, ESCAPE_CONTROLS);
 }
 
 static bool starts_a_formula(const char *text)

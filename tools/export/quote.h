@@ -7,6 +7,9 @@
 /* A JSON string, with bytes that aren't UTF-8 as \xNN. NULL and "" give null. */
 void quote_json(FILE *out, const char *text);
 
+/* The same, with control characters as \xNN too: for names that a viewer shows. */
+void quote_json_name(FILE *out, const char *text);
+
 /* A CSV field, with control characters as \xNN too. One that a spreadsheet would take for a formula
  * gets an apostrophe before it. */
 void quote_csv(FILE *out, const char *text);

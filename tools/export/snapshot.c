@@ -112,6 +112,10 @@ static void on_finished(struct walker *walker)
                         "%s's trace has its last %s events, after the blocks that were live then. "
                         "--max-events keeps more.",
                         text_device(history->device).text, text_count(history->capacity).text);
+    if (!plan->request->moment && plan->moment == AT_END &&
+        plan->fullest->allocated.total.bytes < plan->fullest->allocated.total.peak_bytes / 10)
+        export_note(plan->request, "the segments are those at the end, when little was in use. For "
+                                   "the fullest, add --at peak.");
     snapshot_write(plan->out, &plan->snapshot);
 }
 

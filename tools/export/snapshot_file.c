@@ -14,6 +14,7 @@ struct writer {
     struct pickle pickle;
     const struct snapshot *snapshot;
     const struct ledger *ledger;
+    struct map streams; /* the address of a segment of the current device -> its stream */
 };
 
 static void put_number(struct writer *writer, const char *key, uint64_t value)
@@ -194,7 +195,7 @@ static void append_segment(struct writer *writer, const struct device_history *h
     put_number(writer, "allocated_size", allocated_bytes);
     put_number(writer, "active_size", allocated_bytes);
     put_number(writer, "requested_size", allocated_bytes);
-    put_number(writer, "stream", 0);
+    put_number(writer, "stream", map_get(&writer->streams, segment->address));
     put_word(writer, "segment_type",
              segment->size_bytes <= SMALL_SEGMENT_BYTES ? "small" : "large");
     pickle_word(&writer->pickle, "segment_pool_id");
@@ -231,6 +232,9 @@ static void append_segments(struct writer *writer, const struct device_history *
 {
     action_list segments = {0}, blocks = {0};
 
+    MAP_EACH(struct reservation, held, &writer->ledger->reservations.live)
+        if (held->device == history->device && held->stream && held->address)
+            map_put(&writer->streams, held->address, held->stream - 1);
     VECTOR_RESERVE(&blocks, 1);
     actions_append(&segments, &history->segments);
     actions_append(&blocks, &history->blocks);
@@ -246,6 +250,7 @@ static void append_segments(struct writer *writer, const struct device_history *
             past++;
         append_segment(writer, history, &segment, blocks.items + first, past - first);
     }
+    map_free(&writer->streams);
     VECTOR_FREE(&segments);
     VECTOR_FREE(&blocks);
 }

@@ -21,10 +21,10 @@ void trace_begin(struct trace_writer *writer, struct trace_event event)
     fputs_unlocked(writer->has_events ? ",\n{\"ph\":\"" : "\n{\"ph\":\"", out);
     putc_unlocked(event.phase, out);
     fputs_unlocked("\",\"name\":", out);
-    quote_json(out, event.name);
+    quote_json_name(out, event.name);
     if (event.category) {
         fputs_unlocked(",\"cat\":", out);
-        quote_json(out, event.category);
+        quote_json_name(out, event.category);
     }
     put_number(out, ",\"pid\":", event.pid, 0);
     put_number(out, ",\"tid\":", event.tid, 0);
@@ -45,7 +45,7 @@ static void begin_argument(struct trace_writer *writer, const char *name)
     if (writer->has_arguments)
         putc_unlocked(',', writer->out);
     writer->has_arguments = true;
-    quote_json(writer->out, name);
+    quote_json_name(writer->out, name);
     putc_unlocked(':', writer->out);
 }
 
@@ -62,7 +62,7 @@ void trace_text(struct trace_writer *writer, const char *name, const char *text)
     if (!text || !*text)
         return;
     begin_argument(writer, name);
-    quote_json(writer->out, text);
+    quote_json_name(writer->out, text);
 }
 
 void trace_end(struct trace_writer *writer)

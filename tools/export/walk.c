@@ -26,14 +26,17 @@ static const struct device *pacer_of(const struct export_request *request,
     return pacer;
 }
 
+/* The ledger starts its count again at the first backward pass or marked step. We know beforehand
+ * whether one will come. */
 uint64_t walker_step(const struct walker *walker)
 {
-    /* Until a job marks its first step, the ledger takes it for one that never will. */
-    const struct device *pacer = walker->member->ledger->process.explicit_steps
-                                     ? NULL
-                                     : ledger_find_device(&walker->ledger, walker->pacer);
+    const struct ledger *last = walker->member->ledger;
+    const struct device *pacer = ledger_find_device(&walker->ledger, walker->pacer);
 
-    return pacer ? pacer->steps.state.number : walker->ledger.process.explicit_steps;
+    if (!pacer || last->process.explicit_steps)
+        return walker->ledger.process.explicit_steps;
+    return walker->will_train && !pacer->steps.state.ever_had_backward ? 0
+                                                                       : pacer->steps.state.number;
 }
 
 bool walker_is_in_steps(const struct walker *walker)
@@ -118,17 +121,19 @@ static void note_checkpoint(struct walker *walker, bool is_first)
 /* A process's dumps may overlap. */
 static void skip_what_is_told(struct walker *walker)
 {
-    uint64_t now_ns = walker->ledger.process.now_ns;
+    const struct ledger *ledger = walker->member->ledger;
+    const struct event_row *row;
 
     VECTOR_EACH(other, &walker->walk->request->job->members) {
-        const struct ledger *ledger = other->ledger;
-        const struct event_row *row;
+        uint64_t other_ns = other->ledger->process.now_ns;
 
-        while (walker->recent && export_is_same_process(other, walker->member) &&
-               ledger->process.now_ns < now_ns && (row = dump_events_peek(walker->recent)) &&
-               row->wall_ns <= ledger_wall_ns(ledger, ledger->process.now_ns))
-            dump_events_step(walker->recent);
+        if (export_is_same_process(other, walker->member) && other_ns < ledger->process.now_ns &&
+            other_ns > walker->told_ns)
+            walker->told_ns = other_ns;
     }
+    while (walker->told_ns && walker->recent && (row = dump_events_peek(walker->recent)) &&
+           row->wall_ns <= ledger_wall_ns(ledger, walker->told_ns))
+        dump_events_step(walker->recent);
 }
 
 static void begin(struct walker *walker)
@@ -139,9 +144,11 @@ static void begin(struct walker *walker)
 
     walker->row = event_row_of(NULL, member, NULL);
     walker->pacer = pacer ? pacer->facts.id : 0;
+    walker->will_train = pacer && pacer->steps.state.ever_had_backward;
     walker->state = alloc_zeroed(1, visitor->state_size + 1);
     walker->replay =
         replay_open(replay_segments(member->replay), READ_EVERY_EVENT, &walker->ledger);
+    replay_silence(walker->replay);
     walker->ledger.observer =
         (struct observer){.changed = visitor->changed ? on_change : NULL,
                           .region_ended = visitor->region_ended ? on_region_end : NULL,
@@ -153,6 +160,13 @@ static void begin(struct walker *walker)
                         "%s/events.json is missing or damaged, so the last events are left out.",
                         member->own_dump);
     }
+    if (!member->own_dump && walker_has_past(walker))
+        export_note(
+            walker->walk->request,
+            "pid %llu: the events of its first %s were not kept. gpumemprof-run's --max-size keeps "
+            "more.",
+            (unsigned long long)walker->ledger.process.pid,
+            text_duration(ledger_elapsed_ns(&walker->ledger, walker->ledger.process.now_ns)).text);
     skip_what_is_told(walker);
     note_checkpoint(walker, true);
 }

@@ -14,6 +14,7 @@ struct walker {
     struct ledger ledger;
     struct event_row row; /* the member's identity and marks */
     uint64_t pacer;       /* the device whose steps count for the whole process, or 0 */
+    uint64_t told_ns;     /* up to when an earlier dump of the process has told its story, or 0 */
     void *state;          /* `state_size` bytes, zeroed at first, for the visitor */
     bool is_over;         /* a visitor may set it, to hear no more of this process */
 
@@ -21,6 +22,7 @@ struct walker {
     struct dump_events *recent;
     struct map places;
     uint64_t next_wall_ns, ooms;
+    bool will_train;
 };
 
 /* Any may be NULL. */

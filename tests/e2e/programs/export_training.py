@@ -1,6 +1,5 @@
 """Trains under torch.profiler, keeps something from every step, and dies of it."""
 
-import itertools
 import json
 import os
 
@@ -24,6 +23,21 @@ def train_step(model, kept):
     kept.append(torch.empty(24 * MIB, dtype=torch.uint8, device="cuda"))  # the leak
 
 
+def figures():
+    return {
+        "pid": os.getpid(),
+        "peak": torch.cuda.max_memory_allocated(),
+        "peak_reserved": torch.cuda.max_memory_reserved(),
+        "segments": {
+            segment["address"]: [
+                segment["stream"],
+                *([block["size"], block["state"]] for block in segment["blocks"]),
+            ]
+            for segment in torch.cuda.memory_snapshot()
+        },
+    }
+
+
 def main():
     model, kept = Model().cuda(), []
     train_step(model, kept)
@@ -32,28 +46,14 @@ def main():
             train_step(model, kept)
     profile.export_chrome_trace("torch.json")
     torch.cuda.empty_cache()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        kept.append(torch.empty(128, device="cuda"))
     try:
-        for _ in itertools.count():
+        while True:
             train_step(model, kept)
-    finally:
-        segments = torch.cuda.memory_snapshot()
-        print(
-            json.dumps(
-                {
-                    "pid": os.getpid(),
-                    "peak": torch.cuda.max_memory_allocated(),
-                    "peak_reserved": torch.cuda.max_memory_reserved(),
-                    "allocated": torch.cuda.memory_allocated(),
-                    "reserved": torch.cuda.memory_reserved(),
-                    "segments": {
-                        segment["address"]: [
-                            [block["size"], block["state"]] for block in segment["blocks"]
-                        ]
-                        for segment in segments
-                    },
-                }
-            )
-        )
+    except torch.OutOfMemoryError:
+        print(json.dumps(figures()))
+        raise
 
 
 main()
