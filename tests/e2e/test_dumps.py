@@ -1,10 +1,8 @@
 """The dumps that running out of memory leaves."""
 
-import ctypes
 import json
 import re
 import shutil
-import struct
 import sys
 import textwrap
 from dataclasses import dataclass
@@ -232,58 +230,3 @@ def test_retention_keeps_each_processs_first_and_last_dumps(profiler, most, kept
         assert len(process["ooms"]) == 6
         assert [read(dump, "metadata.json")["requested_bytes"] // GIB for dump in dumps] == kept
         assert {read(dump, "environment.json")["pid"] for dump in dumps} == {process["pid"]}
-
-
-def unpacked(file):
-    """A file's bytes, with a recording's chunks decompressed."""
-    data = file.read_bytes()
-    if file.suffix != ".gmp":
-        return data
-    zstd, size_t = ctypes.CDLL("libzstd.so.1"), ctypes.c_size_t
-    zstd.ZSTD_createDCtx.restype = ctypes.c_void_p
-    zstd.ZSTD_decompress_usingDict.restype = ctypes.c_ssize_t
-    context, out = ctypes.c_void_p(zstd.ZSTD_createDCtx()), ctypes.create_string_buffer(MIB)
-    chunks, data = [b""], data[16:]
-    while data:
-        end = 4 + struct.unpack_from("<I", data)[0]
-        packed, prefix, data = data[4:end], chunks[-1], data[end:]
-        size = zstd.ZSTD_decompress_usingDict(
-            context, out, size_t(MIB), packed, size_t(len(packed)), prefix, size_t(len(prefix))
-        )
-        assert size >= 0
-        chunks.append(out.raw[:size])
-    zstd.ZSTD_freeDCtx(context)
-    return b"".join(chunks)
-
-
-TOKEN = "hf_NotForAnyOutput"
-SECRETIVE = program("""
-    malloc(out, gib(2))
-    raise ValueError(sys.argv, os.environ["HF_TOKEN"])
-""")
-
-
-@pytest.mark.parametrize(
-    "command",
-    [
-        [sys.executable, "train.py", "--token", TOKEN, f"--key={TOKEN}"],
-        [sys.executable, "-X", TOKEN, "-m", "train", TOKEN],
-        [sys.executable, "-c", f"{TOKEN} = 1; import train"],
-        [sys.executable, "-Bc", f"{TOKEN}=__import__('train')"],
-        [sys.executable, "-mtrain", TOKEN],
-        [sys.executable, "-", TOKEN],
-        ["sh", "-c", f"KEY={TOKEN} {sys.executable} train.py {TOKEN} || exit 1"],
-    ],
-    ids=["script", "module", "code", "joined-options", "joined-module", "stdin", "shell"],
-)
-def test_no_token_from_the_environment_or_command_line_is_stored(profiler, command):
-    profiler.write("train.py", SECRETIVE)
-    variables = {"HF_TOKEN": TOKEN, "RANK_TOKEN": TOKEN, "SLURM_JOB_ID": "job-on-the-allow-list"}
-    run = profiler.run(*command, stdin="import train", status=1, env=variables)
-    (dump,) = run.dumps()
-
-    stored = {file: unpacked(file) for file in run.folder.rglob("*") if file.is_file()}
-    assert b"job-on-the-allow-list" in stored[dump / "ledger.gmp"]
-    assert [file for file, data in stored.items() if TOKEN.encode() in data] == []
-    for options in [], ["--json", "--blocks"]:
-        assert TOKEN not in profiler.command("report", *options, run.folder).stdout

@@ -27,8 +27,9 @@ FUZZ_PROGRAMS := $(FUZZ_TARGETS:%=$(FUZZ)/fuzz_%)
 $(FUZZ_PROGRAMS): $(FUZZ)/%: $(FUZZ)/obj/tests/fuzz/%.o $(call fuzzed,tests/fuzz/fuzz.c) $(FUZZ)/support.a
 	$(call show,LINK,$@)
 	$(FUZZ_CC) $(FUZZ_SANITIZE) $(LDFLAGS) $(FUZZ_LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) \
-	    $(COLLECTOR_LIBS) -lm
+	    $(COLLECTOR_LIBS) $(EXPORT_LIBS) -lm
 
+$(FUZZ)/fuzz_recording: $(call fuzzed,$(wildcard tools/export/*.c))
 $(FUZZ)/fuzz_queries: FUZZ_LDFLAGS = -Wl,--wrap=peers_watch,--wrap=peers_release
 $(FUZZ)/fuzz_events: FUZZ_LDFLAGS = -Wl,--no-as-needed -lcsv -lz
 $(FUZZ)/fuzz_events: $(call fuzzed,$(wildcard tools/series/*.c) tools/export/events.c tools/export/quote.c)

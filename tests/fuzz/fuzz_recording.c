@@ -1,4 +1,5 @@
-/* A recording's file, through the chunks, the checkpoint, the ledger, the analysis and the reports.
+/* A recording's file, through the chunks, the checkpoint, the ledger, the analysis, the reports and
+ * the exports.
  *
  * zstd's checksum would turn nearly every mutation away, so an input is a segment's chunks before
  * compression, with a mark between them. One that starts with the format's magic is the file
@@ -9,6 +10,7 @@
 
 #include "analysis/load.h"
 #include "daemon/ingest.h"
+#include "export/export.h"
 #include "fuzz.h"
 #include "recording/format.h"
 #include "recording/segment_file.h"
@@ -90,6 +92,22 @@ static void pack(byte_vector *file, const char *data, size_t size)
     add_chunk(file, data, (size_t)(end - data));
 }
 
+/* One format for each input, and not the plot, which another program draws. */
+static void export_in_some_format(const struct job *job, char *path, size_t choice)
+{
+    size_t count = 0, size;
+
+    while (export_formats[count].name)
+        count++;
+    const struct export_format *format = &export_formats[choice % (count ?: 1)];
+    if (strcmp(format->name, "png") == 0)
+        return;
+    AUTO_FREE char *text = NULL;
+    FILE *out = open_memstream(&text, &size);
+    free(format->write(out, &(struct export_request){job, "-", .paths = (char *[]){path, NULL}}));
+    fclose(out);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     byte_vector file = {0};
@@ -98,10 +116,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     pack(&file, (const char *)data, size);
     AUTO_FREE char *path = fuzz_file("input" SEGMENT_SUFFIX, file.items, file.count);
     AUTO_FREE char *error = job_load(&job, path, READ_EVERY_EVENT);
-    if (error)
+    if (error) {
         FUZZ_CHECK(strstr(error, "input" SEGMENT_SUFFIX));
-    else
+    } else {
         fuzz_reports(&job);
+        export_in_some_format(&job, path, size);
+    }
     job_free(&job);
     VECTOR_FREE(&file);
     return 0;
