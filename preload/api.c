@@ -6,6 +6,7 @@
 #include "hooks/pytorch.h"
 #include "internal/client.h"
 #include "loader/objects.h"
+#include "secrets.h"
 #include "stacks/python_exception.h"
 
 #define MOST_NAME_BYTES 1024
@@ -151,6 +152,11 @@ char *gpumemprof_v1_query(const char *members)
     free(request);
     session_print_mail(ring);
     return answer;
+}
+
+char *gpumemprof_v1_masked(const char *text)
+{
+    return secrets_masked(text);
 }
 
 void gpumemprof_v1_free(char *answer)

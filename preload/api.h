@@ -29,6 +29,10 @@ EXPORTED void gpumemprof_v1_peak_rss(uint64_t size_bytes);
  * unless a hook has seen its failure since `since_ns` on the monotonic clock. */
 EXPORTED int gpumemprof_v1_python_caught(void *exception, uint64_t since_ns);
 
+/* The text less the words of the process's arguments and variables, for gpumemprof_v1_free(); or
+ * NULL. */
+EXPORTED char *gpumemprof_v1_masked(const char *text);
+
 /* Enters one of PyTorch's segments or blocks that is older than a late attachment. */
 EXPORTED void gpumemprof_v1_baseline(int is_segment, int gpu, uint64_t address,
                                      uint64_t size_bytes);

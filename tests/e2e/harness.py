@@ -138,7 +138,7 @@ class Profiler:
             timeout=TIMEOUT,
             check=False,
         )
-        assert result.returncode == status, result.stderr
+        assert status in (None, result.returncode), result.stderr
         return result
 
     def report(self, *arguments):

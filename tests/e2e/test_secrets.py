@@ -1,11 +1,13 @@
 """No token from the environment or the command line reaches anything that we write."""
 
+import base64
 import ctypes
 import gzip
 import json
 import re
 import struct
 import sys
+import zlib
 
 import pytest
 from harness import MIB
@@ -33,6 +35,9 @@ def unpacked(file):
     data = file.read_bytes()
     if data.startswith(b"\x1f\x8b"):
         return gzip.decompress(data)
+    if data.lower().startswith(b"<!doctype html"):
+        parts = re.findall(rb'application/octet-stream"[^>]*>([^<]+)</script>', data)
+        return data + b"".join(zlib.decompress(base64.b64decode(part)) for part in parts)
     if file.suffix != ".gmp":
         return data
     zstd, size_t = ctypes.CDLL("libzstd.so.1"), ctypes.c_size_t
@@ -138,6 +143,10 @@ def test_no_view_of_a_run_holds_a_token(profiler):
     save("report", "report", "--stacks", run.folder)
     save("blocks", "report", "--json", "--blocks", run.folder)
     save("diff", "diff", run.folder, run.folder)
+    for command in "analyze", "monitor", "track":
+        save(command, command, "-o", views / f"{command}.json", run.folder)
+    save("info", "info", "--detailed", "--json", run.folder)
+    save("diagnose", "diagnose", "-o", views / "bundle", run.folder)
     listed = profiler.command("export", "--help").stdout.partition("Formats:")[2]
     formats = set(re.findall(r"^  (\w+) ", listed, re.MULTILINE)) - {"png"}
     assert formats >= {"html", "chrome", "snapshot", "pprof", "folded", "csv", "json"}
@@ -147,3 +156,30 @@ def test_no_view_of_a_run_holds_a_token(profiler):
     assert b"train.py" in unpacked(views / "pprof")
     assert_clean(views)
     assert_clean(run.folder)
+
+
+@pytest.mark.parametrize("command", ["diagnose", "track", "analyze"])
+def test_a_command_that_runs_the_job_saves_none_of_its_tokens(profiler, command):
+    job = [sys.executable, write_job(profiler), f"--token={TOKEN}", URL]
+    output = profiler.folder / ("saved" if command == "diagnose" else "saved.json")
+    options = ["--simulate", "1G", "-o", output]
+    result = profiler.command(command, *options, "--", *job, status=None, env=VARIABLES)
+    assert output.exists()
+    assert TOKEN not in result.stdout
+    assert_clean(profiler.folder)
+
+
+def test_a_dump_made_from_python_has_its_message_masked(profiler, build):
+    script = """
+        import os, gpumemprof
+
+        tracker = gpumemprof.CPUMemoryTracker(enable_oom_flight_recorder=True, oom_dump_dir="dumps")
+        tracker.start_tracking()
+        tracker.handle_exception(MemoryError(f"no room for {os.environ['HF_TOKEN']}"), "loading")
+    """
+    env = {**VARIABLES, "PYTHONPATH": build / "python"}
+    profiler.run(sys.executable, profiler.write("job.py", script), simulate=None, env=env)
+    (metadata,) = profiler.folder.glob("dumps/*/metadata.json")
+    message = json.loads(metadata.read_text())["exception_message"]
+    assert message == f"no room for {'*' * len(TOKEN)}"
+    assert_clean(profiler.folder)

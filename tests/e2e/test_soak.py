@@ -1,4 +1,4 @@
-"""Eight processes allocate as fast as they can on one collector. `make soak` runs this at length."""
+"""Eight processes allocate flat out on one collector. `make soak` runs this at length."""
 
 import json
 import os

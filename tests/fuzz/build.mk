@@ -30,7 +30,8 @@ $(FUZZ_PROGRAMS): $(FUZZ)/%: $(FUZZ)/obj/tests/fuzz/%.o $(call fuzzed,tests/fuzz
 	    $(COLLECTOR_LIBS) $(EXPORT_LIBS) -lm
 
 $(FUZZ)/fuzz_recording: $(call fuzzed,$(wildcard tools/export/*.c))
-$(FUZZ)/fuzz_queries: FUZZ_LDFLAGS = -Wl,--wrap=peers_watch,--wrap=peers_release
+$(FUZZ)/fuzz_queries: FUZZ_LDFLAGS = -Wl,--wrap=peers_watch,--wrap=peers_release \
+                                     -Wl,--wrap=dumper_on_request
 $(FUZZ)/fuzz_events: FUZZ_LDFLAGS = -Wl,--no-as-needed -lcsv -lz
 $(FUZZ)/fuzz_events: $(call fuzzed,$(wildcard tools/series/*.c) tools/export/events.c tools/export/quote.c)
 

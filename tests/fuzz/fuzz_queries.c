@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "daemon/bookkeeper.h"
+#include "daemon/dumper.h"
 #include "daemon/intake.h"
 #include "daemon/queue.h"
 #include "fuzz.h"
@@ -12,11 +13,15 @@
 
 #define MOST_INPUT_BYTES 1024
 
-/* A request may name any pid, and the collector would stay for as long as that process lives. So
- * the linker sends these two through here, where it becomes one that no process has. */
+static char *folder;
+
+/* A request may name any process to watch, and any folder for a dump. So the linker sends these
+ * calls through here, where they become a pid that no process has, and our own folder. */
 /* NOLINTBEGIN(*-reserved-identifier,cert-dcl*) */
 void __real_peers_watch(int pid, cJSON *request);
 void __real_peers_release(int pid, cJSON *request);
+int __real_dumper_on_request(struct tracked *tracked, const struct dump_request *request,
+                             char **name);
 
 void __wrap_peers_watch(int pid, cJSON *request)
 {
@@ -26,6 +31,15 @@ void __wrap_peers_watch(int pid, cJSON *request)
 void __wrap_peers_release(int pid, cJSON *request)
 {
     __real_peers_release(pid | STORY_PID, request);
+}
+
+int __wrap_dumper_on_request(struct tracked *tracked, const struct dump_request *request,
+                             char **name)
+{
+    struct dump_request confined = *request;
+
+    confined.folder = folder;
+    return __real_dumper_on_request(tracked, &confined, name);
 }
 /* NOLINTEND(*-reserved-identifier,cert-dcl*) */
 
@@ -40,7 +54,7 @@ static void queue_a_process(void)
     queue_push(&events);
 }
 
-static int listen_for(const char *folder)
+static int listen_there(void)
 {
     struct sockaddr_un address;
     socklen_t length = run_address(folder, &address);
@@ -82,9 +96,10 @@ static int next_descriptor(void)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    char *folder = fuzz_fresh_folder();
+    folder = fuzz_fresh_folder();
+
     AUTO_FREE char *recordings = alloc_printf("%s/" RECORDINGS_FOLDER, folder);
-    int listen_fd = listen_for(folder);
+    int listen_fd = listen_there();
     struct client client = {client_connect(folder, 0)};
     size_t lines = 0;
     pthread_t reader;

@@ -49,6 +49,7 @@ class Engine:
         self._end = bind(brief, "region_end", None, c_uint64)
         self._turn = bind(brief, "region_turn", c_uint64, c_uint64)
         self._query = bind(library, "query", c_void_p, c_char_p)
+        self._masked = bind(library, "masked", c_void_p, c_char_p)
         self._free = bind(brief, "free", None, c_void_p)
         self._attach = bind(library, "attach", c_int)
 
@@ -65,6 +66,14 @@ class Engine:
         self._collecting = threading.RLock()
         self._awaited.clear()
         self.lost_events = 0
+
+    def masked(self, text: str) -> str:
+        """With asterisks over the words of the command line and the environment."""
+        address = self._masked(text.encode())
+        try:
+            return ctypes.string_at(address).decode(errors="replace") if address else ""
+        finally:
+            self._free(address)
 
     def query(self, query: str, **members: object) -> Json:
         request = json.dumps({"query": query, **members}, ensure_ascii=False)[1:-1]

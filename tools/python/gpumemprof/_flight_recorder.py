@@ -59,7 +59,7 @@ class FlightRecorder:
             "dump",
             folder=self.folder,
             exception_type=type(error).__name__,
-            exception_message=_text(error)[:MOST_TEXT],
+            exception_message=engine().masked(_text(error))[:MOST_TEXT],
             context=_text(context)[:MOST_TEXT],
             custom_metadata=_object_text(metadata),
             **self._limits,
