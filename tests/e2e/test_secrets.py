@@ -177,7 +177,7 @@ def test_a_dump_made_from_python_has_its_message_masked(profiler, build):
         tracker.start_tracking()
         tracker.handle_exception(MemoryError(f"no room for {os.environ['HF_TOKEN']}"), "loading")
     """
-    env = {**VARIABLES, "PYTHONPATH": build / "python"}
+    env = {**VARIABLES, "PYTHONPATH": build / "lib/gpumemprof/python"}
     profiler.run(sys.executable, profiler.write("job.py", script), simulate=None, env=env)
     (metadata,) = profiler.folder.glob("dumps/*/metadata.json")
     message = json.loads(metadata.read_text())["exception_message"]

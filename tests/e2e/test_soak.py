@@ -10,7 +10,7 @@ from pathlib import Path
 from harness import MIB, TIMEOUT, device_of
 from live_job import LiveJob, built, libc10
 
-EVENTS = int(os.environ.get("SOAK_EVENTS", 2_000_000))
+EVENTS = int(os.environ.get("SOAK_EVENTS", 4_000_000))
 PROCESSES, ROUNDS = 8, 10
 FIGURES = ("allocations", "frees", "live_bytes", "peak_allocated_bytes")
 
@@ -73,6 +73,6 @@ def test_ledgers_equal_the_books_and_the_collectors_memory_is_flat(profiler):
     print(f"\n{EVENTS:,} events from {PROCESSES} processes equal the books. The collector's heap")
     print(f"after each tenth, in MiB: {[round(size / MIB, 1) for size in held]}")
     print(f"Its highest RSS, rings and queue included: {highest / MIB:.0f} MiB")
-    # A leak of 8 bytes an event would fail even the short run.
+    # A leak of 4 bytes an event would fail even the short run.
     assert min(held[-3:]) - max(held[1:4]) < 4 * MIB
     assert highest < MOST_COLLECTOR_BYTES

@@ -175,6 +175,13 @@ static void take_many_stacks(const char *count)
         descend(path);
 }
 
+static void spike(const char *pairs_after)
+{
+    cudaMalloc(&block, 100 * MIB);
+    cudaFree(block);
+    churn(strtol(pairs_after, NULL, 10));
+}
+
 static const struct scene {
     const char *name;
     void (*play)(const char *argument);
@@ -187,6 +194,7 @@ static const struct scene {
               {"descriptors", leave_descriptors},
               {"descriptors-first", leave_descriptors, true},
               {"clearenv", clear_environment, true},
+              {"spike", spike},
               {"stacks", take_many_stacks}};
 
 int main(int argc, char **argv)

@@ -9,6 +9,10 @@
 
 #define SLOTS 2048
 
+/* A simulated driver call is slow enough that, alone, it would never make the collector fall
+ * behind. */
+#define TENSORS_PER_CALL 16
+
 void gpumemprof_simulated_books(int device, uint64_t out[4]);
 
 static struct layer {
@@ -59,7 +63,7 @@ int main(void)
     srandom((unsigned)strtoul(getenv("RANK") ?: "0", NULL, 10) + 1);
     for (char line[32]; fgets(line, sizeof line, stdin);) {
         for (long events = strtol(line, NULL, 10); events > 0; events--)
-            toggle(random() % 2 ? &gpu : &cpu, (size_t)random() % SLOTS);
+            toggle(random() % TENSORS_PER_CALL ? &cpu : &gpu, (size_t)random() % SLOTS);
         gpumemprof_simulated_books(0, books);
         printf("{\"pid\": %d, \"cuda:0\": [%zu, %zu, %zu, %zu], \"cpu\": [%zu, %zu, %zu, %zu]}\n",
                getpid(), gpu.allocations, gpu.frees, (size_t)books[0], (size_t)books[1],
