@@ -1,10 +1,12 @@
 #include "daemon/queue.h"
 
+#include <malloc.h>
 #include <pthread.h>
 
 #include "internal/clock.h"
 
 #define MOST_QUEUED_BYTES ((size_t)64 << 20)
+#define BACKLOG_BYTES ((size_t)4 << 20)
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t not_empty = PTHREAD_COND_INITIALIZER;
@@ -26,8 +28,21 @@ void queue_push(const struct message *message)
     pthread_cond_signal(&not_empty);
 }
 
+/* Else one burst would leave us that much larger for the rest of the run. */
+static void give_back_a_cleared_backlog(void)
+{
+    static bool had_backlog;
+    size_t size = queued_bytes;
+
+    if (had_backlog && !size)
+        malloc_trim(0);
+    had_backlog = size >= BACKLOG_BYTES || (had_backlog && size);
+}
+
 struct message *queue_pop(uint64_t timeout_ns)
 {
+    give_back_a_cleared_backlog();
+
     struct timespec deadline = clock_timespec(clock_read_ns(CLOCK_REALTIME) + timeout_ns);
 
     pthread_mutex_lock(&lock);

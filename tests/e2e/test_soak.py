@@ -41,7 +41,7 @@ def assert_ledgers_equal(report, books):
 def test_ledgers_equal_the_books_and_the_collectors_memory_is_flat(profiler):
     program = built(profiler, "faults_soak.c", *libc10(profiler))
     # The cap makes even the short run drop old segments.
-    env = {"GPUMEMPROF_CHECK_STACKS": None, "GPUMEMPROF_MAX_SIZE": EVENTS // PROCESSES}
+    env = {"GPUMEMPROF_CHECK_STACKS": None, "GPUMEMPROF_MAX_SIZE": EVENTS // 32}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
     held = []
     with ExitStack() as stack:
@@ -61,6 +61,7 @@ def test_ledgers_equal_the_books_and_the_collectors_memory_is_flat(profiler):
         for _ in range(ROUNDS):
             books = play_round(workers)
             assert_ledgers_equal(first.ask("report")["report"], books)
+            first.ask("status")  # by now it has given back what the backlog took
             held.append(memory_of(collector, "RssAnon"))
         for worker in workers:
             worker.communicate(timeout=TIMEOUT)
