@@ -216,9 +216,9 @@ static void note_unwritten(struct job *job, const char *folder, const cJSON *sta
                          pid->valueint, folder);
 }
 
-static bool add_run(struct job *job, const char *folder, enum read_mode mode)
+static bool add_run_with(struct job *job, const char *folder, const cJSON *status,
+                         enum read_mode mode)
 {
-    cJSON *status = ask_collector(folder, "status");
     bool found = add_each_subfolder(job, folder, "/" RECORDINGS_FOLDER, status != NULL, mode) ||
                  add_each_subfolder(job, folder, "/" DUMPS_FOLDER, status != NULL, mode);
 
@@ -227,6 +227,14 @@ static bool add_run(struct job *job, const char *folder, enum read_mode mode)
             mark_running(member, status);
     mark_earlier_runs(job, folder);
     note_unwritten(job, folder, status);
+    return found;
+}
+
+static bool add_run(struct job *job, const char *folder, enum read_mode mode)
+{
+    cJSON *status = ask_collector(folder, "status");
+    bool found = add_run_with(job, folder, status, mode);
+
     cJSON_Delete(status);
     return found;
 }
@@ -277,6 +285,13 @@ void job_refresh(struct job *job, const char *path)
 {
     name_list_free(&job->problems);
     free(job_load(job, path, READ_FROM_LAST_CHECKPOINT));
+}
+
+void job_refresh_with(struct job *job, const char *folder, const cJSON *status)
+{
+    name_list_free(&job->problems);
+    add_run_with(job, folder, status, READ_FROM_LAST_CHECKPOINT);
+    job_sort(job);
 }
 
 char *job_find_newest(void)

@@ -101,16 +101,11 @@ static size_t count_running(const job_list *jobs)
 
 /* A job in this folder comes before one elsewhere. NULL, having said why, if there is no one job.
  */
-static char *find_job(uint64_t pid)
+static char *find_job(void)
 {
+    job_list jobs = jobs_list(true);
     char *folder = NULL;
 
-    if (pid != UNKNOWN) {
-        if (!(folder = jobs_find_pid(pid, false)))
-            log_error(NO_JOB_WITH_PID, (unsigned long long)pid);
-        return folder;
-    }
-    job_list jobs = jobs_list(true);
     if (!count_running(&jobs)) {
         jobs_free(&jobs);
         jobs = jobs_list(false);
@@ -141,8 +136,9 @@ static bool is_wanted(const struct member *member, const void *context)
 {
     const struct request *request = context;
 
-    return (request->pid == UNKNOWN || request->pid == member->ledger->process.pid) &&
-           (request->rank == UNKNOWN || request->rank == ledger_rank(member->ledger));
+    if (request->rank != UNKNOWN)
+        return request->rank == ledger_rank(member->ledger);
+    return request->pid == UNKNOWN || request->pid == member->ledger->process.pid;
 }
 
 /* NULL if no process is wanted. */
@@ -153,7 +149,7 @@ static const struct member *choose_member(const struct top *top)
     const struct ledger *ledger = chosen ? chosen->ledger : NULL;
 
     VECTOR_FREE(&wanted.members);
-    if (ledger && !ledger->devices.count && top->request.rank == UNKNOWN)
+    if ((!ledger || !ledger->devices.count) && top->request.rank == UNKNOWN)
         return job_focus(&top->job); /* a launcher's pid stands for its job */
     VECTOR_EACH(member, &top->job.members)
         if (member->ledger == ledger)
@@ -205,8 +201,8 @@ static unsigned count_lines(const char *text)
 {
     unsigned count = 0;
 
-    while ((text = strchr(text, '\n')) && text++)
-        count++;
+    for (; *text; text++)
+        count += *text == '\n';
     return count;
 }
 
@@ -336,14 +332,17 @@ int command_top(int argc, char **argv)
 
     if (status >= 0)
         return status;
-    AUTO_FREE char *path =
-        argv[optind] ? alloc_printf("%s", argv[optind]) : find_job(top.request.pid);
+    AUTO_FREE char *path = argv[optind]                 ? alloc_printf("%s", argv[optind])
+                           : top.request.pid != UNKNOWN ? jobs_find_pid(top.request.pid)
+                                                        : find_job();
     if (!path)
         return EXIT_ERROR;
     top.path = path;
-    bool is_loaded =
-        inputs_load(&top.job, &wanted, (char *[]){path, NULL}, READ_FROM_LAST_CHECKPOINT,
-                    (struct selection){top.request.pid, top.request.rank});
+
+    /* A pid that found the job may be that of its wrapper, which is not in it. */
+    struct selection selection = {argv[optind] ? top.request.pid : UNKNOWN, top.request.rank};
+    bool is_loaded = inputs_load(&top.job, &wanted, (char *[]){path, NULL},
+                                 READ_FROM_LAST_CHECKPOINT, selection);
     VECTOR_FREE(&wanted.members);
     if (is_loaded)
         show(&top);

@@ -147,8 +147,6 @@ char *dashboard_open(struct dashboard *dashboard, const char *path)
 
 void dashboard_start_tracking(struct dashboard *dashboard)
 {
-    if (!dashboard->tracker.is_tracking)
-        tracker_refresh(&dashboard->tracker); /* it may have ended since we last looked */
     if (tracker_start(&dashboard->tracker)) {
         dashboard_say(dashboard, STYLE_GREEN, "Tracking.");
         return;
@@ -236,7 +234,7 @@ static void tell_of_ending(struct dashboard *dashboard)
 static bool follow_job(struct dashboard *dashboard)
 {
     struct tracker *tracker = &dashboard->tracker;
-    bool was_tracking = tracker->is_tracking, has_changed = tracker_poll(tracker);
+    bool has_changed = tracker_poll(tracker);
     AUTO_FREE char *cleaned = cleanup_poll(&dashboard->cleanup, tracker);
 
     if (cleaned) {
@@ -244,7 +242,9 @@ static bool follow_job(struct dashboard *dashboard)
         tracker_refresh(tracker);
     }
     tell_of_alerts(dashboard);
-    if (was_tracking && !tracker->is_tracking) {
+    if (tracker->has_just_ended) {
+        tracker->has_just_ended = false;
+        has_changed = true;
         tell_of_ending(dashboard);
         dashboard_save_profiles(dashboard, tracker);
     }

@@ -2,6 +2,8 @@
 
 #include "daemon/ask.h"
 #include "internal/client.h"
+#include "util/log.h"
+#include "watch/locate.h"
 
 /* A screen is waiting. A collector that takes longer is listed the next time. */
 #define PATIENCE_NS (500 * MILLISECOND_NS)
@@ -101,20 +103,17 @@ void jobs_free(job_list *jobs)
     VECTOR_FREE(jobs);
 }
 
-static char *find_pid(uint64_t pid, bool only_here)
+char *jobs_find_pid(uint64_t pid)
 {
-    job_list jobs = jobs_list(only_here);
     char *folder = NULL;
+    AUTO_FREE char *error = locate_run((int)pid, &folder);
 
-    VECTOR_EACH(job, &jobs)
-        VECTOR_EACH(other, &job->pids)
-            if (*other == pid && !folder)
-                folder = alloc_printf("%s", job->folder);
-    jobs_free(&jobs);
+    if (error)
+        log_error("%s", error);
+    else if (!folder)
+        log_error(
+            "process %d is not being recorded. Start it with gpumemprof-run; `gpumemprof list` "
+            "shows the jobs that are.",
+            (int)pid);
     return folder;
-}
-
-char *jobs_find_pid(uint64_t pid, bool only_here)
-{
-    return find_pid(pid, true) ?: only_here ? NULL : find_pid(pid, false);
 }

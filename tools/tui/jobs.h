@@ -18,8 +18,6 @@ typedef VECTOR_OF(struct listed_job) job_list;
 job_list jobs_list(bool only_here);
 void jobs_free(job_list *jobs);
 
-/* The run folder of the job that has this process, or NULL. The caller frees it. */
-char *jobs_find_pid(uint64_t pid, bool only_here);
-
-#define NO_JOB_WITH_PID \
-    "no job of yours that is being recorded has pid %llu. `gpumemprof list` shows those that are."
+/* The run folder of the job that has this process; or NULL, having said why. The caller frees it.
+ */
+char *jobs_find_pid(uint64_t pid);

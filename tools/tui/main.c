@@ -61,12 +61,10 @@ static int read_options(int argc, char **argv, struct request *request)
 
 static bool open_job(struct dashboard *dashboard, const char *path, uint64_t pid)
 {
-    AUTO_FREE char *found = pid == UNKNOWN ? NULL : jobs_find_pid(pid, dashboard->only_here);
+    AUTO_FREE char *found = pid == UNKNOWN ? NULL : jobs_find_pid(pid);
 
-    if (pid != UNKNOWN && !found) {
-        log_error(NO_JOB_WITH_PID, (unsigned long long)pid);
+    if (pid != UNKNOWN && !found)
         return false;
-    }
     AUTO_FREE char *error = found || path ? dashboard_open(dashboard, found ?: path) : NULL;
     if (error) {
         log_error("%s", error);

@@ -57,10 +57,11 @@ static void write_profile(FILE *out, const void *context)
 
     json_seconds(root, "timestamp", ledger->process.start_wall_ns);
     saving_add_summary(root, subject->tracker, subject->track);
-    json_number(root, "snapshots", device->facts.allocations + device->facts.frees);
+    json_number(root, "snapshots",
+                device ? device->facts.allocations + device->facts.frees : UNKNOWN);
     cJSON *regions = json_array(root, "regions");
     VECTOR_EACH(total, &ledger->regions.totals) {
-        if (total->device != device->facts.id)
+        if (total->device != subject->track->device)
             continue;
         cJSON *region = json_object(regions, NULL);
         json_text(region, "name", ledger_text(ledger, total->name));
@@ -96,7 +97,10 @@ char *profiles_save(const struct tracker *tracker)
         const struct member *member = tracker_member(tracker, *track);
         const struct device *device = reading_main_device(member);
 
-        if (!error && device && device->facts.id == (*track)->device && !member->is_earlier)
+        bool is_main =
+            device ? device->facts.id == (*track)->device : member == job_focus(&tracker->job);
+
+        if (!error && is_main && !member->is_earlier)
             error = save(&(struct subject){tracker, *track}, member->ledger);
     }
     return error;
@@ -125,13 +129,15 @@ cJSON *profiles_load(enum framework framework)
     cJSON *profiles = json_array(NULL, NULL);
     byte_vector text = {0};
 
-    for (size_t at = paths.count; at-- > 0 && paths.count - at <= MOST_LOADED;) {
-        file_read(paths.items[at], MOST_BYTES, &text);
+    for (size_t loaded = 0; loaded < paths.count && loaded < MOST_LOADED; loaded++) {
+        const char *path = paths.items[paths.count - 1 - loaded];
+
+        file_read(path, MOST_BYTES, &text);
         cJSON *profile = cJSON_Parse(text.items);
         if (json_get_number(profile, "timestamp") >= UINT32_MAX) {
             cJSON_Delete(profile);
             profile = json_object(NULL, NULL);
-            json_text(profile, "unreadable", text_basename(paths.items[at]));
+            json_text(profile, "unreadable", text_basename(path));
         }
         json_add(profiles, NULL, profile);
     }

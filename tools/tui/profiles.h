@@ -19,8 +19,8 @@ enum framework framework_of(const struct ledger *ledger);
 /* The caller frees it. */
 char *profiles_folder(enum framework framework);
 
-/* One for each process that allocated, replacing an earlier one of the same process.
- * Returns NULL, or an error that the caller frees. */
+/* One for each process that allocated or, if none did, of the largest one's RSS. It replaces an
+ * earlier one of the same process. Returns NULL, or an error that the caller frees. */
 char *profiles_save(const struct tracker *tracker);
 
 /* An array, newest first, which the caller deletes. */

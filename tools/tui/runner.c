@@ -45,6 +45,16 @@ char *runner_python(void)
     return page_shell_path(named && *named ? named : "python3", false);
 }
 
+/* On the CPU, TensorFlow's tensors are seen only if they come from the allocator of its GPUs. */
+char *runner_sample_command(const char *name)
+{
+    AUTO_FREE char *python = runner_python();
+
+    return alloc_printf("%s%s -m gpumemprof.samples %s",
+                        strcmp(name, "tensorflow") ? "" : "env TF_CPU_ALLOCATOR_USE_BFC=true ",
+                        python, name);
+}
+
 static void add_line(struct runner *runner, enum ink ink, char *text)
 {
     if (runner->lines.count >= MOST_LINES) {

@@ -21,8 +21,10 @@ struct runner {
 /* Puts this installation's programs and Python package where commands will find them. */
 void runner_prepare_environment(void);
 
-/* The interpreter for the samples, as one word for the shell. The caller frees it. */
+/* The interpreter for the samples, as one word for the shell; and a sample's command. The caller
+ * frees each. */
 char *runner_python(void);
+char *runner_sample_command(const char *name);
 
 /* It must be idle. Commands are told that the screen is `columns` wide. Failure goes in the log. */
 bool runner_start(struct runner *runner, const char *command, unsigned columns);

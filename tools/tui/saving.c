@@ -3,6 +3,7 @@
 #include "export/events.h"
 #include "export/output.h"
 #include "internal/run.h"
+#include "tui/journal.h"
 
 char *saving_new_path(const char *folder, const char *stem, const char *extension)
 {
@@ -48,7 +49,7 @@ static void write_rows(FILE *out, const struct tracker *tracker, enum event_layo
     const struct ledger *ledger = member->ledger;
     struct event_writer writer = events_begin(out, layout);
     struct event_row row = event_row_of(NULL, member, NULL);
-    event_list events = tracker_events(tracker);
+    event_list events = journal_events(tracker);
 
     row.step = row.used_bytes = UNKNOWN;
     VECTOR_EACH(each, &events) {

@@ -275,7 +275,7 @@ static enum outcome check_framework(struct bench *bench, enum framework framewor
 {
     if (!has_module(bench, module))
         return conclude(bench, SKIP, "no %s in %s", module, bench->python);
-    AUTO_FREE char *command = alloc_printf("%s -m gpumemprof.samples %s", bench->python, sample);
+    AUTO_FREE char *command = runner_sample_command(sample);
     const struct member *member = record(bench, sample, "", command);
     const struct device *device = member ? reading_main_device(member) : NULL;
 

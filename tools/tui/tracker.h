@@ -1,5 +1,4 @@
-/* tracker.h: follows one job, and keeps what its ledgers don't: recent events and alerts.
- * Thresholds are checked at every event, so no spike is missed between two screens. */
+/* tracker.h: follows one job, and keeps what its ledgers don't: recent events and alerts. */
 #pragma once
 
 #include "tui/events.h"
@@ -38,6 +37,7 @@ struct tracker {
     uint64_t serial, cleared_serial, alert_count;
     double thresholds[LEVELS]; /* percentages */
     bool is_live, is_tracking; /* its collector is there; and we follow it */
+    bool has_just_ended;       /* while it was tracked; the caller resets this */
     uint64_t tracked_ns, refreshed_ns;
     struct question status;
 };
@@ -66,15 +66,10 @@ void tracker_set_thresholds(struct tracker *tracker, const double thresholds[LEV
 void tracker_focus_next(struct tracker *tracker);
 void tracker_focus_pid(struct tracker *tracker, uint64_t pid);
 
+/* Adds it if it is new. */
+struct track *tracker_track(struct tracker *tracker, const struct ledger *ledger, uint64_t device);
 const struct member *tracker_member(const struct tracker *tracker, const struct track *track);
 struct reading tracker_reading(const struct tracker *tracker, const struct track *track);
-
-/* The focus's changes and its process's notes, oldest first. The caller frees the list. */
-typedef VECTOR_OF(const struct event *) event_list;
-event_list tracker_events(const struct tracker *tracker);
-
-/* The same for the alerts of every process. */
-event_list tracker_alerts(const struct tracker *tracker);
 
 /* Allocated bytes, weighted by time; or UNKNOWN. */
 uint64_t track_average_bytes(const struct track *track, const struct ledger *ledger);

@@ -4,7 +4,6 @@
 #include "internal/run.h"
 #include "tui/dashboard.h"
 #include "tui/saving.h"
-#include "tui/self_test.h"
 
 #define BUNDLES_FOLDER "artifacts/tui_diagnose"
 #define FRAME_NS (100 * MILLISECOND_NS)
@@ -79,18 +78,17 @@ static void run_tensorflow_diagnose(struct dashboard *dashboard)
     diagnose(dashboard, "tfmemprof");
 }
 
-static void run_sample(struct dashboard *dashboard, const char *name, const char *options)
+static void run_sample(struct dashboard *dashboard, const char *name)
 {
     AUTO_FREE char *stem = alloc_printf("%s_sample", name);
-    AUTO_FREE char *python = runner_python();
+    AUTO_FREE char *sample = runner_sample_command(name);
     char *folder = saving_new_path(RUNS_FOLDER, stem, "");
 
     if (!folder) {
         dashboard_say(dashboard, STYLE_RED, CANNOT_SAVE, RUNS_FOLDER, strerror(errno));
         return;
     }
-    AUTO_FREE char *command = alloc_printf("gpumemprof-run -o %s%s %s -m gpumemprof.samples %s",
-                                           folder, options, python, name);
+    AUTO_FREE char *command = alloc_printf("gpumemprof-run -o %s %s", folder, sample);
     if (dashboard_run(dashboard, command))
         dashboard->sample_folder = folder;
     else
@@ -99,17 +97,17 @@ static void run_sample(struct dashboard *dashboard, const char *name, const char
 
 static void run_pytorch_sample(struct dashboard *dashboard)
 {
-    run_sample(dashboard, "pytorch", "");
+    run_sample(dashboard, "pytorch");
 }
 
 static void run_tensorflow_sample(struct dashboard *dashboard)
 {
-    run_sample(dashboard, "tensorflow", "");
+    run_sample(dashboard, "tensorflow");
 }
 
 static void run_oom_scenario(struct dashboard *dashboard)
 {
-    run_sample(dashboard, "oom", "");
+    run_sample(dashboard, "oom");
 }
 
 static void run_self_test(struct dashboard *dashboard)

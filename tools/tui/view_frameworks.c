@@ -139,9 +139,8 @@ static void save_profile(struct dashboard *dashboard)
     const struct ledger *ledger =
         tracker->focus ? tracker_member(tracker, tracker->focus)->ledger : NULL;
 
-    if (!ledger || !ledger->devices.count) {
-        dashboard_say(dashboard, STYLE_YELLOW,
-                      "There is nothing to save. Open a job that allocates.");
+    if (!ledger) {
+        dashboard_say(dashboard, STYLE_YELLOW, "There is nothing to save. Press a to open a job.");
     } else if (dashboard_save_profiles(dashboard, tracker)) {
         AUTO_FREE char *folder = profiles_folder(framework_of(ledger));
         dashboard_say(dashboard, STYLE_GREEN, "Saved in %s", folder);

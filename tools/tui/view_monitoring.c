@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "tui/dashboard.h"
+#include "tui/journal.h"
 #include "tui/saving.h"
 
 #define MOST_LOGGED 500
@@ -69,7 +70,7 @@ static void write_lines(struct page *page, const struct dashboard *dashboard, un
 static void write_alerts(struct page *page, const struct dashboard *dashboard, unsigned rows)
 {
     const struct tracker *tracker = &dashboard->tracker;
-    event_list alerts = tracker_alerts(tracker);
+    event_list alerts = journal_alerts(tracker);
 
     (void)rows;
     VECTOR_EACH(each, &alerts) {
@@ -106,7 +107,12 @@ static void put_event(struct page *page, const struct event *event, const struct
     page_put(page, INK_DIM, "%9s ", size_or_dash(event->reserved_bytes).text);
     if (change)
         page_put(page, INK_BOLD, "%9s ", reading_change_text(change).text);
-    page_put_cut(page, event_is_alert(event) ? event_ink(event->type) : INK_PLAIN, context);
+
+    /* Of a path that is too long, the end matters. */
+    bool is_shortened =
+        event->type <= EVENT_RELEASE && page->column + strlen(context) > page->width;
+    page_put_cut(page, event_is_alert(event) ? event_ink(event->type) : INK_PLAIN,
+                 is_shortened ? text_basename(context) : context);
     page_end_line(page);
 }
 
@@ -120,7 +126,7 @@ static void write_events(struct page *page, const struct dashboard *dashboard, u
         return;
     }
     const struct ledger *ledger = tracker_member(tracker, tracker->focus)->ledger;
-    event_list events = tracker_events(tracker);
+    event_list events = journal_events(tracker);
 
     for (size_t at = events.count > MOST_LOGGED ? events.count - MOST_LOGGED : 0; at < events.count;
          at++)
