@@ -12,6 +12,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT / "tests/e2e"))
 
+import harness  # noqa: E402
 from browser import Browser, find_chromium  # noqa: E402
 from harness import MIB, Profiler, device_of  # noqa: E402
 from live_job import INCLUDE, libc10  # noqa: E402
@@ -32,6 +33,7 @@ def children_cpu_seconds():
 
 
 def export(profiler, allocations):
+    harness.TIMEOUT = 3600  # recording takes minutes on a busy machine
     job = profiler.compile("html_job.c", f"-I{INCLUDE}", *libc10(profiler))
     run = profiler.run(
         job, "churn", allocations, simulate=None, env={"GPUMEMPROF_CHECK_STACKS": None}

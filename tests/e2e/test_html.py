@@ -14,7 +14,7 @@ from programs.driver_support import write_python
 
 EXAMPLE = Path(__file__).resolve().parents[2] / "tools/examples/leaky_training.py"
 WEIGHTS, BATCH, SCRATCH = 100 * MIB + 1, 300 * MIB + 20, 7 * MIB + 300
-CHURN = 400_000  # enough to fill the page's budget; `make bench-html` goes to ten million
+CHURN = 400_000  # more than a page can hold; `make bench-html` goes to ten million
 UNCHECKED = {"GPUMEMPROF_CHECK_STACKS": None}
 
 
