@@ -311,7 +311,9 @@ def test_chosen_steps_keep_every_event_of_a_long_run(shared, churn, browser):
     def blocks():
         return int(re.search(r"([\d,]+) blocks", browser.text("#alive-facts"))[1].replace(",", ""))
 
-    browser.open(page_of(shared, churn.folder, "--steps", "300-303"))
+    page = page_of(shared, churn.folder, "--steps", "300-303")
+    assert page.stat().st_size < 5 * MIB  # its outline keeps whole stacks, and fills the budget
+    browser.open(page)
     browser.click("#axis button", "Events")
     click_level(browser, 0.5)
     assert re.search(r"step 30[12]\b", browser.text("#alive-facts"))
