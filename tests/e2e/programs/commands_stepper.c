@@ -33,7 +33,7 @@ int main(int argc, char **argv)
 
         if (step == '+')
             count += cudaMalloc(&blocks[count], number << 20) == cudaSuccess; /* the block */
-        else if (step == '-')
+        else if (step == '-' && count)
             cudaFree(blocks[--count]);
         else if (step == 'd')
             cudaSetDevice((int)number);
