@@ -197,6 +197,14 @@ def test_sigterm_reaches_a_command_and_keeps_the_output(profiler):
     assert load(profiler.folder / "t.csv")[-1]["event_type"] == "stop"
 
 
+def test_a_closed_pipe_does_not_cost_the_output(profiler):
+    with started(profiler, "gpumemprof track -o t.json", env=NO_GPU) as track:
+        track.stdout.close()
+        track.terminate()
+        assert (track.stderr.read(), track.wait()) == (b"", 0)
+    assert load(profiler.folder / "t.json")[-1]["event_type"] == "stop"
+
+
 def test_a_duration_ends_the_watch_but_not_the_command(profiler):
     words = [*GPU, "--", stepper(profiler), "w", "x5"]
     with started(profiler, "gpumemprof monitor --duration 0.1", *words, ready="goes on") as monitor:

@@ -169,6 +169,8 @@ static void print_findings(const struct findings *findings)
     }
     puts(findings_show_risk(findings) ? "" : " no memory risk detected");
     cJSON_Delete(holder);
+    if (!findings->main)
+        puts("No use of that device was seen. --device cpu looks at RSS.");
     VECTOR_EACH(failure, &findings->failures)
         say(stdout, "  %s", *failure);
     VECTOR_EACH(suggestion, &findings->suggestions)

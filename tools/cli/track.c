@@ -1,4 +1,7 @@
 /* track.c: `monitor` and `track`, which differ in the rows that they keep and in their labels. */
+#include <poll.h>
+#include <stdio_ext.h>
+
 #include "cli/commands.h"
 #include "cli/say.h"
 #include "cli/watch_flags.h"
@@ -228,6 +231,17 @@ static int follow(struct tracking *tracking, struct target *target)
     return status;
 }
 
+/* As after `| head`: the reader has seen what it wanted, and the file is saved all the same. */
+static void forgive_closed_pipe(void)
+{
+    struct pollfd pipe = {STDOUT_FILENO};
+
+    if (poll(&pipe, 1, 0) == 1 && pipe.revents & POLLERR) {
+        __fpurge(stdout);
+        clearerr(stdout);
+    }
+}
+
 static int run(enum verb verb, int argc, char **argv)
 {
     struct watch_flags flags;
@@ -249,6 +263,7 @@ static int run(enum verb verb, int argc, char **argv)
     status = status ?: follow(&tracking, &target);
     saved_discard(&tracking.file);
     target_close(&target);
+    forgive_closed_pipe();
     return status;
 }
 
