@@ -92,7 +92,8 @@ def test_a_live_job_is_exported_as_it_is_now(profiler):
         job.advance()
         assert set(peaks_by_format(profiler, job.folder).values()) == {96 * MIB}
         snapshot = snapshot_of(export(profiler, "pickle", job.folder))
-        assert held_by(snapshot)[0] == 96 * MIB and snapshot["gpumemprof"]["complete"]
+        assert held_by(snapshot)[0] == 96 * MIB
+        assert snapshot["gpumemprof"]["complete"]
 
 
 def test_rows_tell_every_change_with_its_line_and_step(profiler, run):
@@ -177,7 +178,8 @@ def test_ranks_are_merged_in_time_or_chosen(profiler):
 
     rows = rows_of(export(profiler, "csv", run.folder))
     times = [float(row["timestamp"]) for row in rows if row["event_type"] == "allocation"]
-    assert times == sorted(times) and len(times) == 2 * 41
+    assert times == sorted(times)
+    assert len(times) == 2 * 41
     assert {(row["rank"], row["device"]) for row in rows} == {("0", "cuda:0"), ("1", "cuda:1")}
     assert len(read_with("stormlog", export(profiler, "telemetry.json", run.folder))) == len(rows)
 
@@ -194,7 +196,8 @@ def test_ranks_are_merged_in_time_or_chosen(profiler):
 
     result = profiler.command("export", "--at", "peak", "-o", "one.pkl", run.folder)
     snapshot = snapshot_of(profiler.folder / "one.pkl")
-    assert "this one is of rank 1" in result.stderr and held_by(snapshot)[0] == peaks[1]
+    assert "this one is of rank 1" in result.stderr
+    assert held_by(snapshot)[0] == peaks[1]
     assert [bool(trace) for trace in snapshot["device_traces"]] == [False, True]
     assert {segment["device"] for segment in snapshot["segments"]} == {1}
 
@@ -202,7 +205,8 @@ def test_ranks_are_merged_in_time_or_chosen(profiler):
     theirs = [{**op, "ts": times[0] * 1e6, "dur": (times[-1] - times[0]) * 1e6}]
     theirs = profiler.write("torch.json", json.dumps({"traceEvents": theirs}))
     merged = export(profiler, "json", "--merge", theirs, run.folder)
-    assert max(levels_of(merged, "cuda:1")) == peaks[1] and levels_of(merged, "cuda:0") == []
+    assert max(levels_of(merged, "cuda:1")) == peaks[1]
+    assert levels_of(merged, "cuda:0") == []
 
 
 def test_a_process_with_several_dumps_counts_once(profiler):
@@ -267,7 +271,8 @@ def test_a_long_trace_is_thinned_but_keeps_its_peak_its_pauses_and_its_end(profi
     assert (max(levels), levels[-1]) == (device["peak_allocated_bytes"], device["live_bytes"])
     points = events_of(path, name="cuda:0")
     at = next(at for at, level in enumerate(levels) if level >= 364 * MIB)
-    assert levels[at] == 364 * MIB and points[at + 1]["ts"] - points[at]["ts"] >= PAUSE_S * 1e6
+    assert levels[at] == 364 * MIB
+    assert points[at + 1]["ts"] - points[at]["ts"] >= PAUSE_S * 1e6
 
 
 def test_many_steps_regions_and_ooms_are_thinned_too(profiler):
@@ -291,8 +296,10 @@ def test_many_steps_regions_and_ooms_are_thinned_too(profiler):
     ooms = [event["args"]["requested bytes"] // MIB for event in events_of(path, cat="oom")]
 
     assert steps.pop("steps 120-129") == 100 * MIB
-    assert [*steps][:2] == ["steps 0-9", "steps 10-19"] and max(steps.values()) == MIB
-    assert len(events_of(path, cat="region")) <= 41 and events_of(path, name="slow")
+    assert [*steps][:2] == ["steps 0-9", "steps 10-19"]
+    assert max(steps.values()) == MIB
+    assert len(events_of(path, cat="region")) <= 41
+    assert events_of(path, name="slow")
     assert ooms == [*range(2048, 2448, 10), 2447]
     assert len(events_of(path)) < 2 * 160
 
@@ -391,7 +398,8 @@ def test_a_bad_request_is_explained_and_changes_nothing(profiler, run, arguments
 
     (line,) = notes_of(result)
     assert error in line
-    assert list(profiler.folder.iterdir()) == [old] and old.read_text() == "precious"
+    assert list(profiler.folder.iterdir()) == [old]
+    assert old.read_text() == "precious"
 
 
 def test_a_moment_that_is_not_there_is_refused(profiler, run, long_run):
@@ -425,7 +433,8 @@ def test_an_interrupted_export_leaves_the_old_file_and_no_other(profiler, run):
         assert len(list(old.parent.iterdir())) == 2
         os.killpg(exporter.pid, signal.SIGINT)
     assert exporter.returncode == -signal.SIGINT
-    assert list(old.parent.iterdir()) == [old] and old.read_text() == "precious"
+    assert list(old.parent.iterdir()) == [old]
+    assert old.read_text() == "precious"
 
 
 def test_a_png_is_drawn_by_the_package_beside_the_program(profiler, run, current_torch):
@@ -433,7 +442,8 @@ def test_a_png_is_drawn_by_the_package_beside_the_program(profiler, run, current
     profiler.command("export", "-o", "a.png", *choice, env={"GPUMEMPROF_PYTHON": current_torch})
     picture = (profiler.folder / "a.png").read_bytes()
 
-    assert picture.startswith(b"\x89PNG") and f"peak {PEAK} bytes".encode() in picture
+    assert picture.startswith(b"\x89PNG")
+    assert f"peak {PEAK} bytes".encode() in picture
 
 
 def test_a_png_without_python_or_matplotlib_says_what_to_install(profiler, run, interpreter):
@@ -441,5 +451,6 @@ def test_a_png_without_python_or_matplotlib_says_what_to_install(profiler, run, 
         env = {"GPUMEMPROF_PYTHON": python}
         result = profiler.command("export", "-o", "a.png", run.folder, env=env, status=1)
         (line,) = notes_of(result)
-        assert error in line and str(python) in line
+        assert error in line
+        assert str(python) in line
     assert list(profiler.folder.iterdir()) == []

@@ -160,7 +160,9 @@ def test_pprof_gives_the_bytes_at_the_peak_and_the_oom(run):
     lines = pprof(path, "-top", "-lines")
     leak = device["peak_sites"][0]
     assert re.search(rf"\n *{leak['bytes']}B .* train_step \S+export_training.py:{LEAK}\n", lines)
-    assert "<module>" in lines and "Model.forward" in lines and "simulated GPU" in lines
+    assert "<module>" in lines
+    assert "Model.forward" in lines
+    assert "simulated GPU" in lines
 
 
 def test_folded_stacks_add_up_to_the_peak_with_or_without_native_frames(run):
@@ -169,9 +171,11 @@ def test_folded_stacks_add_up_to_the_peak_with_or_without_native_frames(run):
 
     assert sum(plain.values()) == sum(native.values()) == run.torch["peak"]
     largest = max(plain, key=plain.get)
-    assert largest[0] == "(simulated GPU)" and largest[1].startswith("<module> (")
+    assert largest[0] == "(simulated GPU)"
+    assert largest[1].startswith("<module> (")
     assert largest[-2] == f"train_step ({SCRIPT}:{LEAK})"
-    assert "libtorch" not in str(plain) and "libtorch" in str(native)
+    assert "libtorch" not in str(plain)
+    assert "libtorch" in str(native)
 
 
 def test_stormlog_loads_our_telemetry(run):
@@ -219,7 +223,8 @@ def test_merging_keeps_the_trace_and_adds_only_its_own_stretch_of_time(run):
     ours = [event for event in everything[len(theirs) :] if event["ph"] != "M"]
     timed = [event for event in theirs if event["ph"] != "M"]
 
-    assert merged == original and everything[: len(theirs)] == theirs
+    assert merged == original
+    assert everything[: len(theirs)] == theirs
     assert not {event["pid"] for event in ours} & {event["pid"] for event in theirs}
     assert min(event["ts"] for event in ours) == pytest.approx(
         min(event["ts"] for event in timed), rel=0, abs=0.01
@@ -244,7 +249,8 @@ def test_a_trace_may_be_gzipped_or_on_the_epochs_clock(run):
     merged = json.loads(export(profiler, "json", "--merge", old, run.folder).read_text())
     times = [event["ts"] - base_us for event in merged if event.get("cat") == "allocation"]
     expected = [event["ts"] for event in events_of(plain, cat="allocation")]
-    assert times == pytest.approx(expected, rel=0, abs=0.5) and expected
+    assert times == pytest.approx(expected, rel=0, abs=0.5)
+    assert expected
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,8 @@ def test_ranks_and_runs_share_a_folder(profiler):
     files = list(folder.iterdir())
     samples = samples_in(*files)
 
-    assert len(files) == 2 and all(os.uname().nodename in path.name for path in files)
+    assert len(files) == 2
+    assert all(os.uname().nodename in path.name for path in files)
     for run in runs:
         for rank, peak in enumerate([64 + 48, 128 + 48]):
             values = values_of(samples, run=str(run.folder), rank=str(rank), device=f"cuda:{rank}")
@@ -122,5 +123,6 @@ def test_a_folder_that_cannot_be_written_is_told_once_and_the_job_goes_on(profil
     with LiveJob(profiler, "weights=64", "wait", bare=bare, env=env) as job:
         run = job.finish()
 
-    assert run.stderr.count("cannot write metrics") == 1 and "Not a directory" in run.stderr
+    assert run.stderr.count("cannot write metrics") == 1
+    assert "Not a directory" in run.stderr
     assert run.process()["devices"][0]["peak_allocated_bytes"] == 64 * MIB

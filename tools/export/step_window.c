@@ -27,7 +27,9 @@ static bool parse_range(const char *text, struct step_window *window)
     window->repeat = 1;
     if (!*text)
         return true;
-    if (*text++ != '-' || !take_number(&text, &last) || *text || last < window->first)
+    if (*text++ != '-')
+        return false;
+    if (!take_number(&text, &last) || *text || last < window->first)
         return false;
     window->active = last - window->first + 1;
     return true;

@@ -72,7 +72,7 @@ bool walker_has_past(const struct walker *walker)
 
 char *walk_check_steps(const struct export_request *request)
 {
-    uint64_t last = 0;
+    uint64_t first = request->steps.first + request->steps.idle, last = 0;
 
     if (!request->steps.is_set)
         return NULL;
@@ -86,11 +86,11 @@ char *walk_check_steps(const struct export_request *request)
                                 "--steps, or export the run's folder.");
         last = reached > last ? reached : last;
     }
-    if (request->steps.first + request->steps.idle <= last)
+    if (first <= last)
         return NULL;
     return alloc_printf(
         "--steps begins at step %llu, but the job's last is %llu. Choose earlier steps.",
-        (unsigned long long)(request->steps.first + request->steps.idle), (unsigned long long)last);
+        (unsigned long long)first, (unsigned long long)last);
 }
 
 static void on_change(void *context, const struct ledger *ledger, const struct device *device,
