@@ -11,7 +11,7 @@ static void remember(struct tracked *tracked, const struct record *record,
                      const struct device *device, int64_t change_bytes)
 {
     *history_add(&tracked->history) = (struct past_event){
-        .time_ns = record->time_ns,
+        .time_ns = record->time_ns - record->time_ns % TIME_UNIT_NS, /* as the ledger has it */
         .address = record->block.address,
         .allocated_bytes = device->allocated.total.bytes,
         .reserved_bytes = device->reserved.total.bytes,
