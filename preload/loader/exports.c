@@ -166,12 +166,19 @@ static const char *needed_version(const struct tables *tables, uint32_t symbol)
     return NULL;
 }
 
-static bool is_slot(uint64_t type)
+/* A GOT entry, or a constant pointer, as in the vtable through which TensorFlow allocates. */
+static bool is_slot(const struct object *object, const ElfW(Rela) * relocation)
 {
+    uint64_t type = ELF64_R_TYPE(relocation->r_info), address = object->bias + relocation->r_offset;
+    bool is_constant = ELF64_R_SYM(relocation->r_info) && !relocation->r_addend &&
+                       address >= object->relro_start && address < object->relro_end;
+
 #if defined(__x86_64__)
-    return type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT;
+    return type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT ||
+           (type == R_X86_64_64 && is_constant);
 #else
-    return type == R_AARCH64_JUMP_SLOT || type == R_AARCH64_GLOB_DAT;
+    return type == R_AARCH64_JUMP_SLOT || type == R_AARCH64_GLOB_DAT ||
+           (type == R_AARCH64_ABS64 && is_constant);
 #endif
 }
 
@@ -185,7 +192,7 @@ void exports_each_slot(const struct object *object, const struct object *provide
         for (size_t at = 0; at < tables.relocation_bytes[table] / sizeof(ElfW(Rela)); at++) {
             const ElfW(Rela) *relocation = &tables.relocations[table][at];
             uint32_t symbol = ELF64_R_SYM(relocation->r_info);
-            if (!is_slot(ELF64_R_TYPE(relocation->r_info)) ||
+            if (!is_slot(object, relocation) ||
                 ELF64_ST_TYPE(tables.symbols[symbol].st_info) == STT_OBJECT)
                 continue;
 
