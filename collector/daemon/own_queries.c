@@ -48,21 +48,13 @@ static const char *answer_findings(struct tracked *tracked, const cJSON *request
     return NULL;
 }
 
-static const char *answer_machine(struct tracked *tracked, const cJSON *request, cJSON *answer)
+static const char *answer_cgroup(struct tracked *tracked, const cJSON *request, cJSON *answer)
 {
-    struct card_samples samples = sampler_cards(true);
-    cJSON *cards = json_array(answer, "cards");
-    struct record cgroup;
+    struct record record;
 
     (void)request;
-    json_number(answer, "cgroup_limit_bytes",
-                sampler_cgroup(tracked->pid, &cgroup) ? cgroup.cgroup.limit_bytes : UNKNOWN);
-    VECTOR_EACH(card, &samples.cards) {
-        cJSON *out = json_object(cards, NULL);
-        json_text(out, "uuid", card->id);
-        json_number(out, "capacity_bytes", card->total_bytes);
-    }
-    card_samples_free(&samples);
+    json_number(answer, "limit_bytes",
+                sampler_cgroup(tracked->pid, &record) ? record.cgroup.limit_bytes : UNKNOWN);
     return NULL;
 }
 
@@ -130,7 +122,7 @@ own_query *own_query_named(const char *name)
         const char *name;
         own_query *answer;
     } queries[] = {
-        {"findings", answer_findings}, {"machine", answer_machine},
+        {"findings", answer_findings}, {"cgroup", answer_cgroup},
         {"cleanups", answer_cleanups}, {"keep_events", answer_keep_events},
         {"dump", answer_dump},
     };

@@ -57,7 +57,6 @@ static const char *answer_levels(struct collector *collector, const cJSON *reque
     VECTOR_EACH(device, &tracked->ledger.devices) {
         cJSON *out = json_object(devices, NULL);
         json_text(out, "device", text_device(device->facts.id).text);
-        json_text(out, "name", ledger_text(&tracked->ledger, device->facts.name));
         json_number(out, "capacity_bytes", device->now.figures.total_bytes);
         json_number(out, "outside_bytes", device->now.figures.outside_bytes);
         json_number(out, "live_bytes", device->allocated.total.bytes);

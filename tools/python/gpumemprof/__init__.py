@@ -61,9 +61,15 @@ __all__ = [
 
 if TYPE_CHECKING:
     from .module import ProfiledModule as ProfiledModule
+
+    __version__: str
 else:
 
     def __getattr__(name):
+        if name == "__version__":
+            from ._devices import machine
+
+            return machine()["version"]
         if name != "ProfiledModule":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from .module import ProfiledModule

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
+import subprocess
 import sys
 from typing import Any
 
 from ._engine import Json, engine
-from ._paths import ProfilerError
+from ._paths import ProfilerError, program_path
 
 HOST = -1
 
@@ -39,19 +41,14 @@ def find(devices: list[Json], index: int | None) -> Json:
     return {}
 
 
-def visible_cards() -> list[Json]:
-    """The cards that the driver lists, in the order of CUDA_VISIBLE_DEVICES."""
-    cards: list[Json] = engine().query("machine")["cards"]
-    chosen = os.environ.get("CUDA_VISIBLE_DEVICES", os.environ.get("HIP_VISIBLE_DEVICES"))
-    if chosen is None:
-        return cards
-    return [
-        card
-        for word in map(str.strip, chosen.split(","))
-        for index, card in enumerate(cards)
-        if word == str(index)
-        or (word[:4] in ("GPU-", "MIG-") and card["uuid"].startswith(word[4:]))
-    ]
+def machine() -> Json:
+    """What `gpumemprof info` knows. Asking the driver in this process would make fork unsafe."""
+    done = subprocess.run([program_path(), "info", "--json"], capture_output=True, check=False)
+    try:
+        return dict(json.loads(done.stdout))
+    except ValueError as error:
+        problem = done.stderr.decode(errors="replace").strip()
+        raise ProfilerError(f"`gpumemprof info` failed: {problem}") from error
 
 
 def _gpu_count() -> int | None:
@@ -76,10 +73,7 @@ def _has_gpu() -> bool:
     count = _gpu_count()
     if count or _has_used(None):
         return True
-    try:
-        return count is None and bool(visible_cards())
-    except ProfilerError:
-        return False
+    return count is None and bool(machine()["gpus"])
 
 
 def parse(device: object) -> int | None:

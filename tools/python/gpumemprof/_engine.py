@@ -15,7 +15,6 @@ from . import _loading
 from ._paths import ProfilerError
 
 Json = dict[str, Any]
-Receiver = Callable[[Json], None]
 
 ATTACHED_LATE = 2
 BATCH = 4096  # the collector keeps 20,000 results
@@ -23,6 +22,17 @@ NOT_RECORDING = (
     "this process is not being recorded: its collector did not start, or has died. See the line "
     "from gpumemprof on stderr, and collector.log in the run folder."
 )
+
+
+class Batch:
+    """The regions that ended between two fetches. The answer is decoded only if one is read."""
+
+    __slots__ = ("count", "regions", "text")
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.text = b""
+        self.regions: dict[int, list[Json]] = {}
 
 
 class Engine:
@@ -51,20 +61,21 @@ class Engine:
         self._query = bind(library, "query", c_void_p, c_char_p)
         self._masked = bind(library, "masked", c_void_p, c_char_p)
         self._free = bind(brief, "free", None, c_void_p)
-        self._attach = bind(library, "attach", c_int)
+        self.attach: Callable[[], int] = bind(library, "attach", c_int)
 
+        self.is_late = attachment == ATTACHED_LATE
         self.is_simulated = _loading.is_simulated()
         self.lost_events = 0
-        self._awaited: dict[int, Receiver] = {}
-        self._collecting = threading.RLock()
-        os.register_at_fork(before=self.collect, after_in_child=self._after_fork)
-        if attachment == ATTACHED_LATE:
+        self._batch = Batch()
+        self._batching = threading.RLock()
+        os.register_at_fork(before=self._collect, after_in_child=self._after_fork)
+        if self.is_late:
             _loading.enter_existing_blocks(library)
-            _loading.follow_imports(self._attach)
+            _loading.follow_imports(self.attach)
 
     def _after_fork(self) -> None:
-        self._collecting = threading.RLock()
-        self._awaited.clear()
+        self._batching = threading.RLock()
+        self._batch = Batch()
         self.lost_events = 0
 
     def masked(self, text: str) -> str:
@@ -75,48 +86,60 @@ class Engine:
         finally:
             self._free(address)
 
-    def query(self, query: str, **members: object) -> Json:
+    def _ask(self, query: str, **members: object) -> bytes:
         request = json.dumps({"query": query, **members}, ensure_ascii=False)[1:-1]
-        self._attach()  # a forked child has no ring yet, and libraries may have been loaded
+        self.attach()  # a forked child has no ring yet, and libraries may have been loaded
         address = self._query(request.encode(errors="surrogateescape"))
         if not address:
             raise ProfilerError(NOT_RECORDING)
         try:
-            answer: Json = json.loads(ctypes.string_at(address))
+            return ctypes.string_at(address)
         finally:
             self._free(address)
+
+    def _decode(self, text: bytes) -> Json:
+        answer: Json = json.loads(text)
         if not answer["ok"]:
             raise ProfilerError(answer["error"])
-        self.lost_events = answer.get("lost_events", self.lost_events)
+        self.lost_events = max(answer.get("lost_events", 0), self.lost_events)
         return answer
 
-    def end(self, region: int, receiver: Receiver) -> None:
-        """Ends a region. A later collect() gives its figures to `receiver`."""
-        if region:
-            self._awaited[region] = receiver
+    def query(self, query: str, **members: object) -> Json:
+        return self._decode(self._ask(query, **members))
+
+    def end(self, region: int) -> Batch:
+        """Ends a region. Returns the batch that its figures will come in."""
+        with self._batching:
             self._end(region)
-            if len(self._awaited) >= BATCH:
-                self.collect()
+            batch = self._batch
+            batch.count += 1
+            if batch.count >= BATCH:
+                self._collect()
+            return batch
 
-    def turn(self, region: int, receiver: Receiver) -> int:
+    def turn(self, region: int) -> tuple[Batch, int]:
         """As end(), and begins a nameless region with no event between the two."""
-        if region:
-            self._awaited[region] = receiver
-        return int(self._turn(region))
+        with self._batching:
+            self._batch.count += 1
+            return self._batch, self._turn(region)
 
-    def collect(self) -> None:
-        with self._collecting:
-            if not self._awaited:
-                return
-            regions = []
-            with contextlib.suppress(ProfilerError):  # whoever reads a missing figure is told
-                regions = self.query("regions")["regions"]
-            for region in regions:
-                receiver = self._awaited.pop(region["id"], None)
-                if receiver:
-                    receiver(region)
-            if len(self._awaited) >= BATCH:  # these will never be answered
-                self._awaited.clear()
+    def _collect(self) -> None:
+        with self._batching:
+            batch = self._batch
+            if batch.count:
+                self._batch = Batch()
+                with contextlib.suppress(ProfilerError):  # whoever reads a missing figure is told
+                    batch.text = self._ask("regions")
+
+    def figures(self, batch: Batch, region: int) -> list[Json] | None:
+        """An ended region's figures for each device, or None if they were lost."""
+        with self._batching:
+            if batch is self._batch:
+                self._collect()
+            if batch.text:
+                regions = self._decode(batch.text)["regions"]
+                batch.text, batch.regions = b"", {each["id"]: each["devices"] for each in regions}
+            return batch.regions.get(region)
 
     def own_report(self) -> Json:
         """This process's part of the JSON report."""

@@ -9,11 +9,13 @@ from __future__ import annotations
 import os
 import resource
 import threading
+import time
 
 from ._engine import engine
 
 PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 NOISE_BYTES = 1 << 20  # the kernel's counters lag by some pages for each core
+FRESH_NS = 100_000  # too short for a thread to touch more than that
 
 # Resident bytes, virtual bytes, and CPU seconds so far.
 Reading = tuple[int, int, float]
@@ -39,7 +41,8 @@ class Host:
         self._statm = os.open("/proc/self/statm", os.O_RDONLY)
         self._status = os.open("/proc/self/status", os.O_RDONLY)
         self._lock = threading.RLock()
-        self._faults = self._mark_bytes = self._resident_bytes = 0
+        self._faults = self._mark_bytes = self._stale_at_ns = 0
+        self._reading: Reading = (0, 0, 0.0)
         self._can_lower_mark = True
 
     def _reopen(self) -> None:
@@ -47,15 +50,19 @@ class Host:
         os.close(self._status)
         self._open()
 
-    def resident_bytes(self) -> int:
-        return int(os.pread(self._statm, 64, 0).split(b" ", 2)[1]) * PAGE_BYTES
-
     def _read_mark(self, usage: resource.struct_rusage) -> int:
         # ru_maxrss is second best: it never falls below what the parent held before exec.
         _, found, rest = os.pread(self._status, 16384, 0).partition(b"\nVmHWM:")
         return (int(rest[: rest.index(b"kB")]) if found else usage.ru_maxrss) << 10
 
-    def _observe(self) -> Reading:
+    def read(self) -> Reading:
+        if time.monotonic_ns() >= self._stale_at_ns:
+            with self._lock:
+                self._observe()
+        return self._reading
+
+    def _observe(self) -> None:
+        began_ns = time.monotonic_ns()
         usage = resource.getrusage(resource.RUSAGE_SELF)
         virtual, resident, _ = os.pread(self._statm, 64, 0).split(b" ", 2)
         highest = resident_bytes = int(resident) * PAGE_BYTES
@@ -63,32 +70,28 @@ class Host:
 
         if faults != self._faults or not faults:  # with no page fault, nothing has grown
             mark_bytes = self._read_mark(usage)
-            explained_bytes = max(resident_bytes, self._resident_bytes) + NOISE_BYTES
+            explained_bytes = max(resident_bytes, self._reading[0]) + NOISE_BYTES
             if mark_bytes > max(self._mark_bytes, explained_bytes):
                 highest = mark_bytes
             self._faults, self._mark_bytes = faults, mark_bytes
-        self._resident_bytes = resident_bytes
         for peak in tuple(self._peaks):  # a finalizer may end one meanwhile
             if highest > peak.bytes:
                 peak.bytes = highest
-        return resident_bytes, int(virtual) * PAGE_BYTES, usage.ru_utime + usage.ru_stime
+        self._reading = resident_bytes, int(virtual) * PAGE_BYTES, usage.ru_utime + usage.ru_stime
+        self._stale_at_ns = began_ns + FRESH_NS
 
     def _lower_mark(self) -> None:
         engine().note_peak_rss(self._mark_bytes)  # the report's peak is read from the same mark
         try:
             with open("/proc/self/clear_refs", "wb", buffering=0) as control:
                 control.write(b"5")
-            self._mark_bytes = self._resident_bytes
+            self._mark_bytes = self._reading[0]
         except OSError:  # as in some sandboxes: then only new highs are seen
             self._can_lower_mark = False
 
-    def read(self) -> Reading:
-        with self._lock:
-            return self._observe()
-
     def begin(self, ending: Peak | None = None) -> tuple[Reading, Peak]:
         with self._lock:
-            reading = self._observe()
+            reading = self.read()
             if self._mark_bytes > reading[0] + NOISE_BYTES and self._can_lower_mark:
                 self._lower_mark()
             if ending:
@@ -99,7 +102,7 @@ class Host:
 
     def end(self, peak: Peak) -> Reading:
         with self._lock:
-            reading = self._observe()
+            reading = self.read()
             self._peaks.discard(peak)
             return reading
 
@@ -116,4 +119,4 @@ def host() -> Host:
 def limit_bytes() -> int:
     """The machine's memory, or the cgroup's limit if that is less."""
     physical_bytes = os.sysconf("SC_PHYS_PAGES") * PAGE_BYTES
-    return min(engine().query("machine")["cgroup_limit_bytes"] or physical_bytes, physical_bytes)
+    return min(engine().query("cgroup")["limit_bytes"] or physical_bytes, physical_bytes)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from . import _devices
 from ._devices import HOST
-from ._engine import NOT_RECORDING, Json, engine
+from ._engine import NOT_RECORDING, Batch, Json, engine
 from ._host import Peak, Reading, host
 from ._paths import ProfilerError
 
@@ -74,8 +74,8 @@ class Span:
     """One measured stretch. Its figures are fetched when they are first read."""
 
     __slots__ = (
-        "_blocks", "began_at", "began_ns", "ended_ns", "host_after", "host_before", "host_peak",
-        "index", "region",
+        "_blocks", "batch", "began_at", "began_ns", "ended_ns", "host_after", "host_before",
+        "host_peak", "index", "region",
     )  # fmt: skip
 
     def __init__(self, index: int | None, reading: Reading | None, peak: Peak | None) -> None:
@@ -83,20 +83,27 @@ class Span:
         self.host_before = self.host_after = reading
         self.host_peak = peak
         self.region = self.ended_ns = 0
+        self.batch: Batch | None = None
         self._blocks: Usage | None = None
         self.began_at = time.time()
         self.began_ns = time.monotonic_ns()
 
-    def receive(self, region: Json) -> None:
-        entry = _devices.find(region["devices"], self.index)
-        if entry and self.index is None:
-            self.index = _devices.index_of(entry["device"])
-        self._blocks = _usage_of(entry)
+    def _fetch(self, batch: Batch) -> None:
+        devices = engine().figures(batch, self.region)
+        if devices is not None:
+            entry = _devices.find(devices, self.index)
+            if entry and self.index is None:
+                self.index = _devices.index_of(entry["device"])
+            self._blocks = _usage_of(entry)
+        self.batch = None
+
+    def _check_ended(self) -> None:
+        if not self.ended_ns:
+            raise ProfilerError("this region has not ended: read its figures after the block.")
 
     @property
     def seconds(self) -> float:
-        if not self.ended_ns:
-            raise ProfilerError("this region has not ended: read its figures after the block.")
+        self._check_ended()
         return (self.ended_ns - self.began_ns) / 1e9
 
     @property
@@ -104,8 +111,9 @@ class Span:
         return self.began_at + self.seconds
 
     def usage(self) -> Usage:
-        if self.seconds >= 0 and self._blocks is None:
-            engine().collect()
+        self._check_ended()
+        if batch := self.batch:
+            self._fetch(batch)
         if self.host_peak and self.host_before and self.host_after:
             return self._resident(self.host_before[0], self.host_after[0], self.host_peak.bytes)
         if self._blocks is None:
@@ -131,21 +139,20 @@ class Meter:
         self._host = host()
         self._reads_host = reads_host
 
-    def _read_host(self) -> Reading | None:
-        return (self._host.resident_bytes(), 0, 0.0) if self._reads_host else None
-
     def _open(self, index: int | None, ending: Peak | None = None) -> Span:
         if self.is_host:
             return Span(HOST, *self._host.begin(ending))
-        return Span(index, self._read_host(), None)
+        return Span(index, self._host.read() if self._reads_host else None, None)
 
     def begin(self, name: str | None) -> Span:
         """Only a span with a name is in the report, has lines, and waits for the GPU."""
         index = self.index
+        if self.engine.is_late:
+            self.engine.attach()  # hooks the libraries loaded since, as by ctypes
         if not self.is_host:
             index = _devices.wait(index) if name else self.gpu_index()
         span = self._open(index)
-        span.region = self.engine.begin(name.encode(errors="replace") if name else None, True)
+        span.region = self.engine.begin(name.encode("utf-8", "replace") if name else None, True)
         return span
 
     def end(self, span: Span, waits: bool = True) -> None:
@@ -154,15 +161,17 @@ class Meter:
                 span.index = _devices.wait(span.index)
         finally:  # a kernel's failure surfaces in the wait
             ended_ns = time.monotonic_ns()
-            peak = span.host_peak
-            span.host_after = self._host.end(peak) if peak else self._read_host()
-            self.engine.end(span.region, span.receive)
+            if span.host_peak:
+                span.host_after = self._host.end(span.host_peak)
+            elif span.host_before:
+                span.host_after = self._host.read()
+            span.batch = self.engine.end(span.region)
             span.ended_ns = ended_ns
 
     def turn(self, span: Span) -> Span:
         """Ends a nameless span and begins the next, so that no event falls between them."""
         following = self._open(span.index, span.host_peak)
-        following.region = self.engine.turn(span.region, span.receive)
+        span.batch, following.region = self.engine.turn(span.region)
         span.host_after, span.ended_ns = following.host_before, following.began_ns
         return following
 

@@ -65,8 +65,9 @@ class Poller:
             return
         with self._lock:
             self.failure = None
-            self._give(self._meter.now())
-            self._span = self._meter.begin(None)
+            first = self._meter.begin(None)  # of no length: it gives the starting levels
+            self._span = self._meter.turn(first)
+            self._give(first)
             self._stopping, self._is_abandoned = threading.Event(), False
             self._thread = threading.Thread(
                 target=self._run, args=(interval, self._stopping), name="gpumemprof", daemon=True

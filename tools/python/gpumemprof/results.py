@@ -10,6 +10,8 @@ from ._host import Reading
 from ._meter import Level, Line, Span
 from ._paths import ProfilerError
 
+LEAST_RATE_SECONDS = 0.001  # readings are not that fine
+
 
 @dataclass
 class MemorySnapshot:
@@ -48,7 +50,8 @@ def snapshot_of(
     )
     if span.host_peak and span.host_before and span.host_after and reading:
         snapshot.vms = reading[1]
-        snapshot.cpu_percent = 100 * (span.host_after[2] - span.host_before[2]) / span.seconds
+        busy_seconds = span.host_after[2] - span.host_before[2]
+        snapshot.cpu_percent = 100 * busy_seconds / max(span.seconds, LEAST_RATE_SECONDS)
     return snapshot
 
 

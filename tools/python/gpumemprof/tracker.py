@@ -153,11 +153,13 @@ class MemoryTracker:
         """One span becomes a rise to its peak, any alerts at that height, and a fall."""
         usage = span.usage()
         self._index, self._level, self._highest = span.index, usage.after, usage.peak
-        is_first, self._is_starting = self._is_starting, False
-        if is_first:
-            self._add("start", "Tracking started", usage.before)
+        if self._is_starting:
+            self._is_starting = False
+            usage = Usage(usage.after, usage.after, usage.after)
+            self._totals["peak"] = max(self._totals["peak"], usage.peak.allocated)
+            self._add("start", "Tracking started")
         self._add_change(usage.before, usage.peak)
-        if usage.peak.allocated > self._totals["peak"] and not is_first:
+        if usage.peak.allocated > self._totals["peak"]:
             self._add("peak", f"New peak: {format_bytes(usage.peak.allocated)}", usage.peak)
         self._count(span, usage)
         try:

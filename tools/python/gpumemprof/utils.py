@@ -43,11 +43,11 @@ def _import_pytorch() -> Any:
 
 
 def _gpu_count(torch: Any) -> int:
-    return int(torch.cuda.device_count()) if torch else len(_devices.visible_cards())
+    return int(torch.cuda.device_count()) if torch else len(_devices.machine()["gpus"])
 
 
 def detect_torch_runtime_backend() -> str:
-    """ "cuda", "rocm" or "cpu". Imports PyTorch, if it is installed."""
+    """One of "cuda", "rocm" and "cpu". Imports PyTorch, if it is installed."""
     return _devices.backend(0) if _gpu_count(_import_pytorch()) else "cpu"
 
 
@@ -62,8 +62,8 @@ def get_system_info() -> dict[str, Any]:
         "torch_version": str(torch.__version__) if torch else None,
         "cuda_available": count > 0,
         "mps_available": False,
-        "detected_backend": detect_torch_runtime_backend(),
-        "cuda_version": torch.version.cuda if torch else None,
+        "detected_backend": _devices.backend(0) if count else "cpu",
+        "cuda_version": torch.version.cuda if torch else _devices.machine().get("cuda_version"),
         "rocm_version": torch.version.hip if torch else None,
         "cuda_device_count": count,
         "cpu_count": os.cpu_count(),
@@ -87,14 +87,14 @@ def get_gpu_info(device: object = None) -> dict[str, Any]:
 
     if torch:
         properties = torch.cuda.get_device_properties(index)
-        card = {"name": properties.name, "capacity_bytes": properties.total_memory}
+        card = {"device_name": properties.name, "total_memory": properties.total_memory}
     else:
-        card = _devices.visible_cards()[index]
+        card = _devices.machine()["gpus"][index]
     held = _devices.find(engine().query("levels")["devices"], index)
     return {
         "device_id": index,
-        "device_name": card.get("name") or held.get("name"),
-        "total_memory": card["capacity_bytes"],
+        "device_name": card["device_name"],
+        "total_memory": card["total_memory"],
         "allocated_memory": held.get("live_bytes", 0),
         "reserved_memory": held.get("reserved_bytes", 0),
         "max_memory_allocated": held.get("peak_allocated_bytes", 0),

@@ -30,11 +30,11 @@ def _clean_gpu(aggressive: bool) -> tuple[str, int | None]:
 
 
 def _clean_host(aggressive: bool) -> tuple[str, int | None]:
-    before = host().resident_bytes()
+    before = host().read()[0]
     if aggressive:
         gc.collect()
     ctypes.CDLL(None).malloc_trim(0)
-    return "done", max(before - host().resident_bytes(), 0)
+    return "done", max(before - host().read()[0], 0)
 
 
 class MemoryWatchdog:
