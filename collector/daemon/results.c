@@ -1,5 +1,6 @@
 #include "daemon/results.h"
 
+#include "internal/hash.h"
 #include "report/json_sites.h"
 #include "util/text.h"
 
@@ -25,6 +26,28 @@ static void add_lines(cJSON *parent, const struct catalog *catalog, const struct
     VECTOR_FREE(&gains);
 }
 
+static bool is_unchanged(const struct region_use *use)
+{
+    __auto_type facts = &use->facts;
+
+    return !facts->taken.count && !facts->given_back.count &&
+           facts->peak.outer_bytes == facts->before.outer_bytes &&
+           facts->after.outer_bytes == facts->before.outer_bytes;
+}
+
+/* Of the levels of a region in which nothing changed; else 0. */
+static uint64_t idle_hash(const struct region *region)
+{
+    uint64_t hash = 1;
+
+    VECTOR_EACH(use, &region->uses) {
+        if (!is_unchanged(use))
+            return 0;
+        hash = hash_bytes(hash, &use->facts, sizeof use->facts);
+    }
+    return hash;
+}
+
 static void add_use(cJSON *parent, const struct catalog *catalog, const struct region_use *use)
 {
     __auto_type facts = &use->facts;
@@ -33,10 +56,8 @@ static void add_use(cJSON *parent, const struct catalog *catalog, const struct r
     json_text(out, "device", text_device(facts->device).text);
     json_number(out, "allocated_before", facts->before.inner_bytes);
     json_number(out, "reserved_before", facts->before.outer_bytes);
-    if (!facts->taken.count && !facts->given_back.count &&
-        facts->peak.outer_bytes == facts->before.outer_bytes &&
-        facts->after.outer_bytes == facts->before.outer_bytes)
-        return; /* nothing changed */
+    if (is_unchanged(use))
+        return;
     json_number(out, "allocated_after", facts->after.inner_bytes);
     json_number(out, "reserved_after", facts->after.outer_bytes);
     json_number(out, "allocated_peak", facts->peak.inner_bytes);
@@ -61,6 +82,13 @@ void results_keep(void *context, const struct ledger *ledger, const struct regio
     results->waiting = results->waiting ?: json_array(NULL, NULL);
     results->count++;
 
+    /* The job waits while the answer is printed, so a repeat of the one before is only its id. */
+    uint64_t previous_hash = results->idle_hash;
+    results->idle_hash = idle_hash(region);
+    if (previous_hash && results->idle_hash == previous_hash) {
+        json_number(results->waiting, NULL, region->facts.id);
+        return;
+    }
     cJSON *out = json_object(results->waiting, NULL);
     json_number(out, "id", region->facts.id);
     cJSON *devices = json_array(out, "devices");

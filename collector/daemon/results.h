@@ -8,6 +8,7 @@
 struct results {
     cJSON *waiting;
     uint64_t count, dropped;
+    uint64_t idle_hash; /* of the last one waiting */
 };
 
 /* An observer's region_ended; the context is a struct results. */

@@ -305,6 +305,17 @@ def check_a_region_does_not_spoil_a_graph_capture():
     assert result.memory_allocated >= 2 * MIB
 
 
+def check_empty_regions_each_have_the_level_of_their_time():
+    torch.cuda.empty_cache()
+    profiler, held, kept = GPUMemoryProfiler(), torch.cuda.memory_allocated(), []
+    for _ in range(2):
+        for _ in range(3):
+            profiler.profile_function(int)
+        kept.append(block(20))
+    peaks = [result.peak_memory_usage() - held for result in profiler.results]
+    equal(peaks, [0] * 3 + [20 * MIB] * 3)
+
+
 def check_more_regions_than_the_collector_keeps():
     profiler = GPUMemoryProfiler()
     for number in range(21000):

@@ -107,28 +107,47 @@ def choose(device: object) -> int | None:
     )
 
 
+_started: Any = None  # torch._C, from when PyTorch has started on a GPU until a fork
+
+
+def _forget_pytorch() -> None:
+    global _started
+    _started = None
+
+
+os.register_at_fork(after_in_child=_forget_pytorch)
+
+
+def _started_pytorch() -> Any:
+    """Its private calls, since the public ones cost more than a whole region."""
+    global _started
+    torch = _pytorch()
+    _started = torch._C if torch and torch.cuda.is_initialized() else None
+    return _started
+
+
 def current() -> int | None:
     """This thread's GPU, once PyTorch has started on one."""
-    torch = _pytorch()
-    return torch._C._cuda_getDevice() if torch and torch.cuda.is_initialized() else None
+    native = _started or _started_pytorch()
+    return native._cuda_getDevice() if native else None
 
 
 def wait(index: int | None) -> int | None:
     """Waits for the work queued on a GPU, or on the current one. Returns its index, if known."""
-    now = current()
-    if now is None:
+    native = _started or _started_pytorch()
+    if native is None:
         _wait_for_tensorflow()
         return index
-    torch, index = sys.modules["torch"], now if index is None else index
-    has_context = torch._C._cuda_hasPrimaryContext
-    # Waiting would spoil a graph that is being captured.
-    if has_context(now) and torch._C._cuda_isCurrentStreamCapturing():
+    now: int = native._cuda_getDevice()
+    index = now if index is None else index
+    has_context = native._cuda_hasPrimaryContext(now)
+    if has_context and native._cuda_isCurrentStreamCapturing():  # waiting would spoil the graph
         return index
-    if has_context(index):
-        if index == now:
-            torch._C._cuda_synchronize()  # the public call costs more than a whole region
-        else:
-            torch.cuda.synchronize(index)
+    if index == now:
+        if has_context:
+            native._cuda_synchronize()
+    elif native._cuda_hasPrimaryContext(index):
+        sys.modules["torch"].cuda.synchronize(index)
     return index
 
 

@@ -34,6 +34,16 @@ class Batch:
         self.text = b""
         self.regions: dict[int, list[Json]] = {}
 
+    def fill(self, entries: list[Json | int]) -> None:
+        """An entry that is only an id has the figures of the one before."""
+        devices: list[Json] = []
+        for entry in entries:
+            if isinstance(entry, int):
+                self.regions[entry] = devices
+            else:
+                devices = self.regions[entry["id"]] = entry["devices"]
+        self.text = b""
+
 
 class Engine:
     """Any thread may use it. Marking a region never fails and makes no round trip."""
@@ -137,8 +147,7 @@ class Engine:
             if batch is self._batch:
                 self._collect()
             if batch.text:
-                regions = self._decode(batch.text)["regions"]
-                batch.text, batch.regions = b"", {each["id"]: each["devices"] for each in regions}
+                batch.fill(self._decode(batch.text)["regions"])
             return batch.regions.get(region)
 
     def own_report(self) -> Json:
