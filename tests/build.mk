@@ -31,7 +31,9 @@ FIXED_LAYOUT = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 test-unit: $(UNIT_PROGRAMS) ## Run the unit tests under ASan and UBSan, and the ring's under TSan
 	failed=0; for program in $^; do $(FIXED_LAYOUT) $$program || failed=1; done; exit $$failed
 
+FLOOD_CC = $(CC) $(LANGUAGE) $(WARNINGS) $(GPU_HEADERS) -Ipreload -O2 -g
 $(BUILD)/tests/flood: tests/bench/flood.c $(SIMGPU_DIR)/libsimgpu.so $(FLAGS_FILE)
 	$(call show,CC,$<)
 	@mkdir -p $(@D)
-	$(CC) $(LANGUAGE) $(WARNINGS) $(GPU_HEADERS) -Ipreload -O2 -g -o $@ $(filter %.c %.so,$^) -ldl -pthread
+	$(FLOOD_CC) -DLIBC10 -shared -fPIC -Wl,-soname,libc10.so -o $(@D)/libc10.so $<
+	$(FLOOD_CC) -o $@ $(filter %.c %.so,$^) $(@D)/libc10.so -Wl,-rpath,'$$ORIGIN' -ldl -pthread

@@ -14,8 +14,8 @@ const char *category_name(enum category category)
 static enum category category_in_the_loop(const struct stack *stack)
 {
     if (stack->traits & TRAIT_CREATES)
-        return stack->steps_seen > 1 && stack->was_freed ? CATEGORY_INPUTS : CATEGORY_OTHER;
-    if (stack->steps_seen > 1 && stack->was_freed && stack->judged)
+        return stack->steps_seen > 1 && stack->was_reused ? CATEGORY_INPUTS : CATEGORY_OTHER;
+    if (stack->steps_seen > 1 && stack->was_reused && stack->judged)
         return stack->survived ? CATEGORY_ACTIVATIONS : CATEGORY_TEMPORARIES;
     return CATEGORY_OTHER;
 }

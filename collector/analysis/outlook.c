@@ -77,18 +77,21 @@ struct fit outlook_fit(const struct job *job, const struct ledger *ledger,
         }
     }
     VECTOR_FREE(&breakdown.rows);
+    bool was_full = false; /* and of this process alone */
     VECTOR_EACH(oom, &ledger->failures.ooms) {
         uint64_t asked_bytes =
             oom->facts.requested_bytes == UNKNOWN ? 0 : oom->facts.requested_bytes;
         if (oom->facts.device != device->facts.id || oom->facts.outcome == OUTCOME_CAUGHT)
             continue;
         fit.ran_out = true;
+        was_full |= oom->facts.free_bytes < asked_bytes &&
+                    (!oom->card.figures.others_bytes || oom->card.figures.others_bytes == UNKNOWN);
         if (oom->card.figures.reserved_bytes + asked_bytes > fit.needed_bytes)
             fit.needed_bytes = oom->card.figures.reserved_bytes + asked_bytes;
         if (oom->card.figures.allocated_bytes + asked_bytes > fit.least_needed_bytes)
             fit.least_needed_bytes = oom->card.figures.allocated_bytes + asked_bytes;
     }
-    bool failed_on_as_much = fit.ran_out && capacity_bytes <= device->now.figures.total_bytes;
+    bool failed_on_as_much = was_full && capacity_bytes <= device->now.figures.total_bytes;
     fit.verdict = fit.least_needed_bytes > capacity_bytes || failed_on_as_much ? "no"
                   : fit.needed_bytes > capacity_bytes || fit.ran_out           ? "maybe"
                                                                                : "yes";

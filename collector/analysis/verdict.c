@@ -237,7 +237,11 @@ static bool is_oversized(const struct inquiry *inquiry)
     /* One more parameter, gradient or moment is part of the model, however large. */
     bool is_the_models = stack->phase == PHASE_OPTIMIZER || stack->phase == PHASE_BACKWARD ||
                          stack->traits & TRAIT_PARAMETER;
-    return asked_bytes > capacity_bytes ||
+    bool dwarfs_the_rest =
+        asked_bytes > capacity_bytes / 2 &&
+        asked_bytes / 2 > inquiry->oom->card.figures.allocated_bytes &&
+        asked_bytes + inquiry->oom->card.figures.allocated_bytes > capacity_bytes;
+    return asked_bytes > capacity_bytes || dwarfs_the_rest ||
            (!is_the_models && asked_bytes >= capacity_bytes / 4 &&
             asked_bytes + inquiry->verdict.persistent_bytes > capacity_bytes);
 }

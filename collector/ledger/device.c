@@ -74,6 +74,7 @@ static void follow_the_loop(struct device *device, struct catalog *catalog, uint
         growth_restart(&device->growth);
     if (news != STEP_GOES_ON || device->growth.has_fallen)
         take_stock(device);
+    stack->was_reused = stack->was_freed;
     stack->steps_seen += stack->last_step != steps->state.number + 1;
     stack->last_step = steps->state.number + 1;
 }
@@ -130,8 +131,10 @@ void device_change(struct ledger *ledger, struct device *device, struct change c
         ledger->observer.changed(ledger->observer.context, ledger, device, &change);
 }
 
-static void book_block(struct ledger *ledger, struct device *device, const struct block *block,
-                       struct share share, uint64_t time_ns)
+static inline __attribute__((always_inline)) void book_block(struct ledger *ledger,
+                                                             struct device *device,
+                                                             const struct block *block,
+                                                             struct share share, uint64_t time_ns)
 {
     /* No hook sees the host's allocator, so there a block is its own reservation. */
     bool is_host = DEVICE_KIND(device->facts.id) == DEVICE_CPU;

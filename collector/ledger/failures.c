@@ -5,6 +5,7 @@
 #include "ledger/ledger.h"
 
 #define MOST_OOM_SITES 256
+#define NEARBY_LINES 4
 #define MANY_BLOCKS 10000
 #define MOST_FAILED_CALLS 64
 
@@ -82,18 +83,34 @@ static uint64_t shared_frames(const struct catalog *catalog, const struct stack 
     return depth;
 }
 
-/* Whether a stack ran inside the call that failed before: the one that the catching frame made. In
- * a loop that retries from one line, that is the call which both failures were in. */
+static const struct frame *frame_from_outside(const struct catalog *catalog,
+                                              const struct stack *stack, uint64_t depth)
+{
+    return catalog_stack_frame(catalog, stack, stack->count - 1 - depth);
+}
+
+/* Whether a stack ran in the attempt that failed before. Where the two failures' stacks part, a
+ * later line is a retry in the frame that caught it; an earlier line is the same code, run again.
+ */
 static bool is_of_attempt(const struct catalog *catalog, uint64_t id, const struct stack *before,
                           const struct stack *now)
 {
     const struct stack *stack = catalog_stack(catalog, id);
-    uint64_t catching_depth = shared_frames(catalog, before, now);
+    uint64_t depth = shared_frames(catalog, before, now);
 
-    if (catching_depth < before->python_count && before->anchor != now->anchor)
-        return shared_frames(catalog, stack, before) > catching_depth &&
-               stack->python_count > catching_depth + 1;
-    return stack->anchor == before->anchor;
+    if (depth >= before->python_count || depth >= now->python_count ||
+        before->anchor == now->anchor)
+        return stack->anchor == before->anchor;
+    if (depth >= stack->python_count || shared_frames(catalog, stack, before) < depth)
+        return false;
+
+    const struct frame *failed = frame_from_outside(catalog, before, depth),
+                       *failing = frame_from_outside(catalog, now, depth);
+    const struct frame *own = frame_from_outside(catalog, stack, depth);
+    if (own->function == failed->function && failing->function == failed->function &&
+        failing->line < failed->line)
+        return own->line >= failing->line && own->line <= failed->line;
+    return own == failed && stack->python_count > depth + 1;
 }
 
 static int compare_holdings(const void *a, const void *b)
@@ -106,14 +123,20 @@ static holding_list carried_over(const struct ledger *ledger, const struct devic
 {
     const struct catalog *catalog = &ledger->catalog;
     holding_list carried = {0};
-    struct map sums = {0};
+    struct map sums = {0}, repeated = {0};
 
     if (!previous || previous->facts.device != device->facts.id)
         return carried;
+    /* A stack that the retry has come through again was in the first attempt too. */
+    map_put(&repeated, stack + 1, true);
+    MAP_EACH(struct block, block, &device->blocks)
+        if (block->time_ns > previous->facts.time_ns)
+            map_put(&repeated, block->stack + 1, true);
     MAP_EACH(struct block, block, &device->blocks) {
         if (block->time_ns <= previous->facts.time_ns &&
-            is_of_attempt(catalog, block->stack, catalog_stack(catalog, previous->facts.stack),
-                          catalog_stack(catalog, stack))) {
+            (map_get(&repeated, block->stack + 1) ||
+             is_of_attempt(catalog, block->stack, catalog_stack(catalog, previous->facts.stack),
+                           catalog_stack(catalog, stack)))) {
             struct holding *sum = MAP_INSERT(&sums, struct holding, block->stack + 1);
             sum->share.bytes += block->size_bytes;
             sum->share.count++;
@@ -123,6 +146,7 @@ static holding_list carried_over(const struct ledger *ledger, const struct devic
         *VECTOR_ADD(&carried) = (struct holding){sum->stack - 1, sum->share};
     VECTOR_SORT(&carried, compare_holdings);
     map_free(&sums);
+    map_free(&repeated);
     return carried;
 }
 
@@ -213,6 +237,14 @@ static bool has_allocated_since(struct ledger *ledger, const struct oom *oom)
 static bool explains(struct ledger *ledger, const struct oom *oom, const struct record *exception)
 {
     bool is_host = DEVICE_KIND(oom->facts.device) == DEVICE_CPU;
+    const struct frame *failed = catalog_site(&ledger->catalog, oom->facts.stack),
+                       *raised = catalog_site(&ledger->catalog, exception->stack);
+
+    /* A library's wrapper may turn the driver's refusal into a plain MemoryError. */
+    if (oom->facts.reporter == REPORTER_DRIVER && exception->failure.size_bytes == UNKNOWN &&
+        !has_allocated_since(ledger, oom) && failed->file && failed->file == raised->file &&
+        failed->function == raised->function && raised->line - failed->line <= NEARBY_LINES)
+        return true;
 
     return is_host == (exception->device != 0) &&
            (!has_allocated_since(ledger, oom) ||

@@ -20,6 +20,7 @@ void growth_restart(struct growth *growth)
 {
     VECTOR_EACH(line, &growth->lines) {
         line->floors.count = 0;
+        line->facts.most_blocks = 0;
         line->facts.crest_bytes = line->facts.crest_rises = line->facts.bursts =
             line->facts.burst_bytes = 0;
         if (line->facts.now.bytes)
@@ -55,6 +56,10 @@ static void raise_floor(struct line_growth *line, uint64_t step)
     struct floor *top = &floors->items[floors->count - 1];
     top->bytes = line->facts.now.bytes;
     top->count = line->facts.now.count;
+    if (top->count > line->facts.most_blocks) {
+        line->facts.most_blocks = top->count;
+        line->facts.most_blocks_step = step;
+    }
     if (top->bytes > line->facts.crest_bytes) {
         line->facts.crest_bytes = top->bytes;
         line->facts.crest_rises = top->rises;
@@ -81,7 +86,7 @@ static void lower_floor(struct growth *growth, struct line_growth *line)
         facts->burst_bytes =
             facts->crest_bytes > facts->burst_bytes ? facts->crest_bytes : facts->burst_bytes;
     }
-    facts->crest_bytes = facts->crest_rises = 0;
+    facts->crest_bytes = facts->crest_rises = facts->most_blocks = 0;
 }
 
 void growth_note(struct growth *growth, const struct catalog *catalog,
@@ -102,6 +107,18 @@ void growth_note(struct growth *growth, const struct catalog *catalog,
         lower_floor(growth, line);
 }
 
+/* Where to measure the rate from: the start, unless it has lately become much faster. */
+static const struct floor *rate_start(const struct floor *first, const struct floor *last)
+{
+    const struct floor *recent = last - first > LEAST_RISES ? last - LEAST_RISES : first;
+    uint64_t all_bytes = (last->bytes - first->bytes) / ((last->rises - first->rises) ?: 1);
+
+    return recent->step < last->step && recent->rises < last->rises &&
+                   (last->bytes - recent->bytes) / (last->rises - recent->rises) / 2 > all_bytes
+               ? recent
+               : first;
+}
+
 static bool read_leak(const struct line_growth *line, const struct steps *steps, struct leak *leak)
 {
     const struct floor *floors = line->floors.items;
@@ -116,29 +133,35 @@ static bool read_leak(const struct line_growth *line, const struct steps *steps,
         return false;
 
     uint64_t gap = (span + rises - 1) / rises, grown_bytes = last->bytes - first->bytes;
-    bool keeps_blocks = last->count >= first->count + rises;
+    bool keeps_blocks = last->count >= first->count + (rises + 1) / 2;
     /* What a bounded cache has just added is transient, so it is the floor below that must be
      * recent. */
     bool is_rising = steps->state.number - last->step <= 3 * gap + 1;
-    if (!is_rising || !(keeps_blocks || (rises >= LEAST_RISES_OF_ONE_BLOCK && gap <= 2)))
+    /* A full cache of varying sizes has recent floors too, but no more blocks than it has had. */
+    bool gains_blocks =
+        keeps_blocks && steps->state.number - line->facts.most_blocks_step <= 3 * gap + 1;
+    bool swells =
+        rises >= LEAST_RISES_OF_ONE_BLOCK && gap <= 2 && last->count < first->count + rises / 2;
+    if (!is_rising || !(gains_blocks || swells))
         return false;
 
     bool began_at_once = first->step - floors[0].step <= 2 * gap;
     uint64_t before_bytes =
         floors[0].bytes -
         (began_at_once && floors[0].bytes >= grown_bytes / rises ? grown_bytes / rises : 0);
+    const struct floor *from = rate_start(first, last);
+    bool counts_true_steps =
+        steps->state.last_training_step == steps->state.number || steps->state.is_explicit;
     *leak = (struct leak){
         .stack = line->facts.stack,
         .held = line->facts.now,
         .grown_bytes = top->bytes - before_bytes,
         /* Without a backward pass, an inner loop may have been taken for the steps. */
-        .bytes_per_step = grown_bytes / (steps->state.last_training_step == steps->state.number ||
-                                                 steps->state.is_explicit
-                                             ? span
-                                             : rises),
+        .bytes_per_step = (last->bytes - from->bytes) /
+                          (counts_true_steps ? last->step - from->step : last->rises - from->rises),
         .since_step = began_at_once ? floors[0].step : first->step,
         .bursts = line->facts.bursts,
-        .pace_bytes = grown_bytes / span,
+        .pace_bytes = (last->bytes - from->bytes) / (last->step - from->step),
         .is_periodic = top->bytes <= line->facts.burst_bytes + line->facts.burst_bytes / 8,
     };
     return true;

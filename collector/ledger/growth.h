@@ -16,7 +16,8 @@ struct line_growth {
     struct {
         uint64_t stack, stack_bytes; /* the one that holds most */
         struct share now;
-        uint64_t crest_bytes, crest_rises; /* the highest floor since it last fell */
+        uint64_t crest_bytes, crest_rises;      /* the highest floor since it last fell */
+        uint64_t most_blocks, most_blocks_step; /* since then, too */
         uint64_t bursts, burst_bytes; /* times that a long rise was freed at once; the highest */
     } facts;
     VECTOR_OF(struct floor) floors; /* rising; thinned out when there are many */

@@ -190,7 +190,8 @@ static void apply_dump(struct ledger *ledger, const struct record *record, struc
 }
 
 /* Everything but blocks, which are nearly all of a run. */
-static void apply_rare(struct ledger *ledger, const struct record *record, struct payload payload)
+static __attribute__((noinline)) void apply_rare(struct ledger *ledger, const struct record *record,
+                                                 struct payload payload)
 {
     struct process *process = &ledger->process;
 
@@ -293,11 +294,13 @@ void ledger_apply(struct ledger *ledger, const struct record *record, struct pay
 {
     if (record->time_ns > ledger->process.now_ns)
         ledger->process.now_ns = record->time_ns;
-    if (record->kind == RECORD_ALLOC ||
-        (record->kind == RECORD_FREE && ledger_find_device(ledger, record->device)))
-        device_apply_block(ledger, ledger_device(ledger, record->device), record);
-    else
+    if (record->kind != RECORD_ALLOC && record->kind != RECORD_FREE) {
         apply_rare(ledger, record, payload);
+        return;
+    }
+    struct device *device = (struct device *)ledger_find_device(ledger, record->device);
+    if (device || record->kind == RECORD_ALLOC)
+        device_apply_block(ledger, device ?: ledger_device(ledger, record->device), record);
 }
 
 const char *ledger_label(const struct ledger *ledger, const char *name)

@@ -6,6 +6,9 @@
 #define JUDGEMENTS 3
 #define STEPS_PER_PEAK 8
 
+/* More in a row than this, from one line, are a loop. */
+#define MOST_ALLOCATIONS_OF_A_LINE 8
+
 void steps_note_survivors(const struct steps *steps, struct catalog *catalog,
                           const struct tally *allocated)
 {
@@ -59,26 +62,50 @@ static bool is_a_loop_of_steps(const struct steps *steps, const struct stack *st
            state->allocations >= 4 * state->length_at_backward;
 }
 
+static void enter_line(struct steps *steps, const struct stack *stack, uint64_t id,
+                       const struct visit *visit)
+{
+    __auto_type state = &steps->state;
+
+    if (state->run_length > state->usual_run_length &&
+        state->run_length <= MOST_ALLOCATIONS_OF_A_LINE) {
+        struct visit *left = MAP_FIND(&steps->visits, struct visit, state->anchor);
+        if (left)
+            left->run_length = state->run_length;
+    }
+    state->anchor = stack->anchor;
+    state->first_stack = id;
+    state->visit_weight_uses = 0;
+    state->run_length = 1;
+    state->first_seen_at = 0;
+    state->usual_run_length = visit->run_length;
+}
+
 static bool begins_a_step(struct steps *steps, const struct stack *stack, uint64_t id)
 {
     __auto_type state = &steps->state;
     const struct visit *visit;
 
-    if (stack->traits & TRAIT_DIRECT && revisit(steps, 2 * id + 2, &visit) &&
-        is_a_loop_of_steps(steps, stack, visit))
-        return true;
     if (stack->anchor != state->anchor) {
-        state->anchor = stack->anchor;
-        state->first_stack = id;
-        state->visit_weight_uses = 0;
-        return revisit(steps, stack->anchor, &visit)
-                   ? is_a_loop_of_steps(steps, stack, visit)
-                   : stack->anchor == state->training_head; /* back from validation */
+        bool again = revisit(steps, stack->anchor, &visit);
+        enter_line(steps, stack, id, visit);
+        return again ? is_a_loop_of_steps(steps, stack, visit)
+                     : stack->anchor == state->training_head; /* back from validation */
     }
-    /* A loop of one line. If that line calls a model, it must have run through its weights. */
-    return stack->phase == PHASE_FORWARD && id == state->first_stack &&
-           state->visit_weight_uses > 2 * state->weights && revisit(steps, stack->anchor, &visit) &&
-           is_a_loop_of_steps(steps, stack, visit);
+    /* A loop of one line, which has run for longer than that line ever did before. If it calls a
+     * model, it must have run through its weights. */
+    if (stack->traits & TRAIT_DIRECT &&
+        state->run_length - state->first_seen_at > 2 * MOST_ALLOCATIONS_OF_A_LINE) {
+        state->first_stack = id; /* the line's first allocation was not part of its loop */
+        state->first_seen_at = state->run_length++;
+        return false;
+    }
+    state->first_seen_at = id == state->first_stack ? state->run_length : state->first_seen_at;
+    if (++state->run_length <= state->usual_run_length || id != state->first_stack)
+        return false;
+    return (stack->traits & TRAIT_DIRECT ||
+            (stack->phase == PHASE_FORWARD && state->visit_weight_uses > 2 * state->weights)) &&
+           revisit(steps, stack->anchor, &visit) && is_a_loop_of_steps(steps, stack, visit);
 }
 
 void steps_begin(struct steps *steps, uint64_t number, uint64_t time_ns)
@@ -118,11 +145,9 @@ static enum step_news detect(struct steps *steps, const struct stack *stack, uin
     if (!begins_a_step(steps, stack, id))
         return STEP_GOES_ON;
     steps_begin(steps, state->number + 1, time_ns);
-    state->head = state->anchor = stack->anchor;
-    state->first_stack = id;
+    state->head = stack->anchor;
+    state->visit_weight_uses = 0;
     revisit(steps, stack->anchor, &visit);
-    if (stack->traits & TRAIT_DIRECT)
-        revisit(steps, 2 * id + 2, &visit);
     return STEP_BEGINS;
 }
 

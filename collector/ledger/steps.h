@@ -9,9 +9,10 @@
 #include "ledger/tally.h"
 
 struct visit {
-    uint64_t key;  /* an anchor, or a stack */
+    uint64_t key;  /* an anchor */
     uint64_t step; /* 1 + the last that it was seen in */
     uint64_t was_before_backward, is_of_training;
+    uint64_t run_length; /* the most allocations that one pass of it has made */
 };
 
 struct steps {
@@ -21,7 +22,8 @@ struct steps {
         uint64_t reserved_bytes; /* when it began */
         uint64_t has_backward, ever_had_backward;
         uint64_t training_length; /* allocations in the last step with a backward pass */
-        uint64_t anchor, first_stack, visit_weight_uses; /* of the line being run */
+        uint64_t anchor, first_stack, visit_weight_uses;      /* of the line being run */
+        uint64_t run_length, usual_run_length, first_seen_at; /* its allocations so far */
         uint64_t weights, weight_uses; /* blocks before the first use of a weight; uses since */
         uint64_t phase, phase_has_news;
         uint64_t is_explicit;        /* the job marks its own steps */

@@ -47,38 +47,54 @@ static bool keeps_a_graph(const struct facts *facts)
     return blocks >= steps + steps / 2;
 }
 
+static const char *leak_remedy(const struct facts *facts)
+{
+    const struct leak *leak = facts->oom->leaks.items;
+    const char *owner =
+        ledger_text(facts->ledger, catalog_stack(&facts->ledger->catalog, leak->stack)->owner);
+    const struct device *device = ledger_find_device(facts->ledger, facts->oom->facts.device);
+
+    if (leak->bursts)
+        return "Break the reference cycle, or call gc.collect() each step.";
+    if (strcmp(owner, "pytorch") != 0)
+        return "Free what it allocates once that is no longer needed, or reuse one buffer.";
+    if (keeps_a_graph(facts))
+        return "They are activations, so a whole graph is being kept: detach() a loss, output or "
+               "hidden state "
+               "before storing it or carrying it over, and validate under torch.no_grad().";
+    if (device && !device->steps.state.weight_uses)
+        return "Store results with .detach().cpu() or .item(), and bound any cache. If the loop is "
+               "loading data "
+               "or weights on purpose, they do not fit: load less at once.";
+    return "Store results with .detach().cpu() or .item(), bound any cache, and call gc.collect() "
+           "if they are in reference cycles.";
+}
+
 static struct explanation explain_a_leak(const struct facts *facts)
 {
     const struct leak *leak = facts->oom->leaks.items;
-    AUTO_FREE char *growth = explain_leak(facts->ledger, leak);
-    AUTO_FREE char *bursts = leak->bursts
-                                 ? alloc_printf(" Its earlier frees came in %s burst%s, as when "
-                                                "Python's collector breaks reference cycles.",
-                                                COUNT(leak->bursts), leak->bursts == 1 ? "" : "s")
-                                 : copy("");
-
+    size_t others = facts->oom->leaks.count - 1;
     uint64_t grown_bytes = 0;
 
     VECTOR_EACH(line, &facts->oom->leaks)
         grown_bytes += line->grown_bytes;
+    AUTO_FREE char *growth = explain_leak(facts->ledger, leak);
     AUTO_FREE char *who =
-        facts->oom->leaks.count > 1
-            ? alloc_printf("it and %s more had", COUNT(facts->oom->leaks.count - 1))
-            : copy("it had");
+        others ? alloc_printf("this and %s other line%s", COUNT(others), others == 1 ? "" : "s")
+               : copy("it");
     AUTO_FREE char *pins =
         facts->blamed_bytes > grown_bytes + grown_bytes / 20
             ? alloc_printf(", which pins %s of idle cache", SIZE(facts->blamed_bytes - grown_bytes))
             : copy("");
+    const char *bursts = leak->bursts ? " Its earlier frees came in bursts, as when Python's "
+                                        "collector breaks reference cycles."
+                                      : "";
+
     return (struct explanation){
-        alloc_printf("A leak. %s. By step %s %s piled up %s%s.%s", growth,
+        alloc_printf("A leak. %s. By step %s, %s had piled up %s%s.%s", growth,
                      COUNT(facts->oom->facts.step), who, SIZE(grown_bytes), pins, bursts),
-        alloc_printf("That line allocated the tensors; look for what holds on to them. %s",
-                     leak->bursts ? "Break the reference cycle, or call gc.collect() each step."
-                     : keeps_a_graph(facts)
-                         ? "They are activations, so a whole graph is being kept: detach() a loss "
-                           "or output before storing it, and validate under torch.no_grad()."
-                         : "Store results with .detach().cpu() or .item(), bound any cache, and "
-                           "call gc.collect() if they are in reference cycles.")};
+        alloc_printf("That line allocated the memory; look for what holds on to it. %s",
+                     leak_remedy(facts))};
 }
 
 static struct explanation explain_fragmentation(const struct facts *facts)
@@ -102,56 +118,82 @@ static struct explanation explain_oversized(const struct facts *facts)
     uint64_t capacity_bytes = facts->oom->card.figures.total_bytes,
              kept_bytes = facts->verdict->persistent_bytes;
     uint64_t room_bytes = capacity_bytes > kept_bytes ? capacity_bytes - kept_bytes : 0;
+    bool never = facts->asked_bytes > room_bytes;
+    AUTO_FREE char *beside =
+        facts->asked_bytes > capacity_bytes
+            ? copy("")
+            : alloc_printf(" beside the %s %s",
+                           SIZE(never ? kept_bytes : facts->oom->card.figures.allocated_bytes),
+                           never ? "that stays" : "in use");
 
     return (struct explanation){
-        alloc_printf("One oversized request. %s asks for %s at once, which could never fit on %s "
-                     "beside the %s that stays. It was short by %s.",
-                     facts->place, SIZE(facts->asked_bytes), SIZE(capacity_bytes), SIZE(kept_bytes),
-                     SIZE(facts->verdict->shortfall_bytes)),
+        alloc_printf(
+            "One oversized request. %s asks for %s at once, which %s on %s%s. It was short by %s.",
+            facts->place, SIZE(facts->asked_bytes), never ? "could never fit" : "does not fit",
+            SIZE(capacity_bytes), beside, SIZE(facts->verdict->shortfall_bytes)),
         alloc_printf("Check that line's shapes for an unintended broadcast, or compute it in at "
                      "least %s chunks.",
                      COUNT(facts->asked_bytes / (room_bytes / 2 + 1) + 1))};
 }
 
+static char *working_set_remedy(const struct facts *facts, enum phase phase)
+{
+    uint64_t batch_bytes =
+        verdict_batch_bytes(facts->verdict) + (phase == PHASE_FORWARD ? facts->asked_bytes : 0);
+
+    if (phase == PHASE_OPTIMIZER)
+        return copy("The optimizer's state and scratch space did not fit, and a smaller batch "
+                    "won't help. Use an optimizer with less state, such as SGD, or shard it.");
+    if (batch_bytes > facts->blamed_bytes / 5)
+        return alloc_printf("Use a smaller batch with gradient accumulation: half would save %s. "
+                            "Activation checkpointing or bfloat16 also cut that part.",
+                            SIZE(batch_bytes / 2));
+    if (facts->verdict->categories.bytes[CATEGORY_OTHER] > facts->blamed_bytes / 2)
+        return copy("Make the largest lines' tensors smaller (with a smaller batch, if they depend "
+                    "on it), or keep them in bfloat16.");
+    return copy("Little of it scales with the batch. Use a smaller model, keep it in bfloat16, or "
+                "shard it.");
+}
+
 static struct explanation explain_working_set(const struct facts *facts)
 {
+    static const char *const phases[] = {"", " in the forward pass", " in the backward pass",
+                                         " in the optimizer"};
     const uint64_t *bytes = facts->verdict->categories.bytes;
-    uint64_t batch_bytes = verdict_batch_bytes(facts->verdict), all_bytes = facts->blamed_bytes + 1;
-    bool is_the_optimizers =
-        catalog_stack(&facts->ledger->catalog, facts->oom->facts.stack)->phase == PHASE_OPTIMIZER;
+    uint64_t batch_bytes = verdict_batch_bytes(facts->verdict);
+    enum phase phase =
+        catalog_stack(&facts->ledger->catalog, facts->oom->facts.stack)->phase % COUNT_OF(phases);
+    AUTO_FREE char *other =
+        bytes[CATEGORY_OTHER] > facts->blamed_bytes / 20
+            ? alloc_printf("; what %s is for is not known", SIZE(bytes[CATEGORY_OTHER]))
+            : copy("");
 
     return (struct explanation){
-        alloc_printf("The step is too large; nothing grows. It was short by at least %s, with %s "
-                     "in parameters, %s in gradients, %s in optimizer "
-                     "state and %s (%.0f%%) that scales with the batch. %s holds most, %s.",
-                     SIZE(facts->verdict->shortfall_bytes), SIZE(bytes[CATEGORY_PARAMETERS]),
-                     SIZE(bytes[CATEGORY_GRADIENTS]), SIZE(bytes[CATEGORY_OPTIMIZER_STATE]),
-                     SIZE(batch_bytes), 100.0 * (double)batch_bytes / (double)all_bytes,
+        alloc_printf("The step is too large; nothing grows. A request for %s%s was short by %s, "
+                     "with %s in parameters, %s in gradients, %s in optimizer "
+                     "state and %s (%.0f%%) that scales with the batch%s. %s holds most, %s.",
+                     SIZE(facts->asked_bytes), phases[phase], SIZE(facts->verdict->shortfall_bytes),
+                     SIZE(bytes[CATEGORY_PARAMETERS]), SIZE(bytes[CATEGORY_GRADIENTS]),
+                     SIZE(bytes[CATEGORY_OPTIMIZER_STATE]), SIZE(batch_bytes),
+                     100.0 * (double)batch_bytes / ((double)facts->blamed_bytes + 1), other,
                      facts->place, SIZE(facts->line_bytes)),
-        is_the_optimizers
-            ? copy("The optimizer's state and scratch space did not fit, and a smaller batch won't "
-                   "help. Use an optimizer with less state, such as SGD, or shard it.")
-        : batch_bytes >= all_bytes / 5
-            ? alloc_printf("Use a smaller batch with gradient accumulation: half would save %s. "
-                           "Activation checkpointing or bfloat16 also cut that part.",
-                           SIZE(batch_bytes / 2))
-            : copy("Little of it is known to scale with the batch. Make the largest lines' tensors "
-                   "smaller, keep them in bfloat16, or shard them.")};
+        working_set_remedy(facts, phase)};
 }
 
 static struct explanation explain_library(const struct facts *facts)
 {
     const char *owner = ledger_text(
         facts->ledger, catalog_stack(&facts->ledger->catalog, facts->verdict->blamed.stack)->owner);
+    const char *hint = strstr(owner, "xla")          ? " (XLA_PYTHON_CLIENT_PREALLOCATE=false)"
+                       : strstr(owner, "tensorflow") ? " (TF_FORCE_GPU_ALLOW_GROWTH=true)"
+                                                     : "";
 
+    owner = STARTS_WITH_ANY(owner, "libffi", "_ctypes") ? "ctypes" : owner;
     return (struct explanation){
         alloc_printf("Other libraries in this process hold %s. %s took %s, called from %s.",
                      SIZE(facts->blamed_bytes), owner, SIZE(facts->line_bytes), facts->place),
-        alloc_printf("Limit or release what %s reserves%s; at least %s more was needed.", owner,
-                     strstr(owner, "xla")          ? " (XLA_PYTHON_CLIENT_PREALLOCATE=false)"
-                     : strstr(owner, "tensorflow") ? " (TF_FORCE_GPU_ALLOW_GROWTH=true)"
-                                                   : "",
-                     SIZE(facts->verdict->shortfall_bytes))};
+        alloc_printf("Limit or release what %s reserves there%s; at least %s more was needed.",
+                     owner, hint, SIZE(facts->verdict->shortfall_bytes))};
 }
 
 static struct explanation explain_neighbours(const struct facts *facts)
@@ -169,7 +211,9 @@ static struct explanation explain_neighbours(const struct facts *facts)
                 : copy("");
 
     return (struct explanation){
-        alloc_printf("Other processes hold %s of this card.%s", SIZE(facts->blamed_bytes), who),
+        alloc_printf("Other processes hold %s of this card.%s%s", SIZE(facts->blamed_bytes), who,
+                     facts->oom->card.neighbours.count > 1 ? " The card's table lists the others."
+                                                           : ""),
         copy(*rank ? "Give each rank its own GPU: call torch.cuda.set_device(local_rank) first, "
                      "and load checkpoints with map_location."
                    : "Stop the other process, or choose another card with CUDA_VISIBLE_DEVICES.")};
@@ -297,12 +341,11 @@ char *explain_fit(const struct fit *fit)
                                  ? alloc_printf("%s to spare", SIZE(capacity_bytes - needed_bytes))
                                  : alloc_printf("%s too much", SIZE(needed_bytes - capacity_bytes));
 
-    return alloc_printf("%c%s. It needs %s%s, %s; with no idle cache, %s.", toupper(*fit->verdict),
-                        fit->verdict + 1, fit->ran_out ? "at least " : "", SIZE(needed_bytes),
-                        fit->ran_out && needed_bytes <= capacity_bytes
-                            ? "and it ran out before its own peak"
-                            : margin,
-                        SIZE(fit->least_needed_bytes));
+    return alloc_printf(
+        "%c%s. %s %s, %s; with no idle cache, %s.%s", toupper(*fit->verdict), fit->verdict + 1,
+        fit->ran_out ? "When it ran out it needed" : "It needs", SIZE(needed_bytes), margin,
+        SIZE(fit->least_needed_bytes),
+        fit->ran_out ? " Its own peak may be far higher: --simulate a larger card to see." : "");
 }
 
 char *explain_runner_up(const struct suspect *suspect)

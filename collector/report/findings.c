@@ -30,6 +30,9 @@ void findings_put_verdict(struct page *page, const struct job *job, const struct
     struct verdict verdict = verdict_of(job, member, oom);
     struct explanation explanation = explain_verdict(member->ledger, oom, &verdict);
 
+    if (oom->facts.outcome == OUTCOME_CAUGHT)
+        page_wrap(page, INK_DIM, 0,
+                  "The job went on. If it was only probing for what fits, nothing needs changing.");
     page_paragraph(page, INK_BOLD, "Why: ", explanation.why);
     if (verdict.blamed.ledger) {
         page_put(page, INK_BOLD, "Line: ");

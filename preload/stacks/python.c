@@ -74,11 +74,17 @@ static bool adopt_interpreter(const char *version)
 
 static bool look_for_interpreter(void)
 {
+    static _Atomic uint64_t absent_at_loads;
     int expected = NOT_FOUND;
 
     if (atomic_load(&state) >= READY)
         return false;
+    uint64_t loads = objects_counts().loads;
+    if (loads == atomic_load(&absent_at_loads))
+        return false;
     int (*is_initialized)(void) = find("Py_IsInitialized");
+    if (!is_initialized)
+        atomic_store(&absent_at_loads, loads);
     const char *(*get_version)(void) = find("Py_GetVersion");
     if (!is_initialized || !get_version || !is_initialized())
         return false;

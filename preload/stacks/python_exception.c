@@ -85,7 +85,7 @@ static bool report_if_about_memory(void *exception, uint64_t caught_since_ns)
         return false;
     /* CuPy's OutOfMemoryError is a MemoryError too, and RMM raises one that says CUDA. */
     bool is_host = python.PyObject_IsInstance(exception, *python.memory_error) == 1
-                       ? !strstr(type, "OutOfMemory") && !strstr(message, "CUDA")
+                       ? !strstr(type, "OutOfMemory") && !strcasestr(message, "CUDA")
                        : strstr(message, "can't allocate memory") != NULL;
     record.device = is_host ? DEVICE_ID(DEVICE_CPU, 0) : 0;
     record.exception.size_bytes = number_attribute(exception, "_total_size"); /* NumPy's */

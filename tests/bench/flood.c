@@ -2,10 +2,10 @@
  * that takes time. Usage: flood THREADS STEPS BLOCKS STACKS
  *
  * In each step, each thread allocates BLOCKS from STACKS distinct stacks on a GPU of its own, then
- * frees them. It prints the seconds that took, and waits for its stdin to end. */
+ * frees them. It prints the seconds that took, and waits for its stdin to end.
+ * With -DLIBC10 this is the library whose function the profiler hooks. */
 #include <alloca.h>
 #include <cuda_runtime_api.h>
-#include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -28,8 +28,15 @@ struct allocator {
     long block;
 };
 
-static void (*report)(void *address, int64_t change, size_t allocated, size_t reserved,
-                      struct device device);
+void report(void *address, int64_t change, size_t allocated, size_t reserved,
+            struct device device) __asm__(PYTORCH_MEMORY_USAGE);
+
+#ifdef LIBC10
+void report(void *address, int64_t change, size_t allocated, size_t reserved, struct device device)
+{
+    (void)address, (void)change, (void)allocated, (void)reserved, (void)device;
+}
+#else
 static long steps, blocks, stacks;
 
 static inline __attribute__((always_inline)) void change(struct allocator *allocator, int64_t sign)
@@ -91,8 +98,7 @@ int main(int argc, char **argv)
     } threads[MOST_THREADS];
     long count = argc == 5 ? strtol(argv[1], NULL, 10) : 0;
 
-    *(void **)&report = dlsym(RTLD_DEFAULT, PYTORCH_MEMORY_USAGE);
-    if (!report || count < 1 || count > MOST_THREADS)
+    if (count < 1 || count > MOST_THREADS)
         return EXIT_FAILURE;
     steps = strtol(argv[2], NULL, 10);
     blocks = strtol(argv[3], NULL, 10);
@@ -115,3 +121,4 @@ int main(int argc, char **argv)
         continue;
     return 0;
 }
+#endif

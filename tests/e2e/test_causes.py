@@ -158,7 +158,11 @@ def test_fragmentation(case, name, requested, pinned):
 
 @pytest.mark.parametrize(
     ("name", "requested", "op"),
-    [("oversized_broadcast", 2 * GIB, "sub"), ("oversized_attention", 512 * MIB, "mm|matmul")],
+    [
+        ("oversized_broadcast", 2 * GIB, "sub"),
+        ("oversized_attention", 512 * MIB, "mm|matmul"),
+        ("oversized_outlier", 900 * MIB, "mm|matmul"),
+    ],
 )
 def test_oversized_request(case, name, requested, op):
     oom = case.fail(name, "oversized_request")
@@ -255,7 +259,12 @@ def test_memory_cap(case, name, neighbour, requested):
 
 
 @pytest.mark.parametrize(
-    ("name", "held"), [("exception_retry", 960 * MIB), ("exception_fallback", 800 * MIB)]
+    ("name", "held"),
+    [
+        ("exception_retry", 960 * MIB),
+        ("exception_fallback", 800 * MIB),
+        ("exception_kept", 804 * MIB),
+    ],
 )
 def test_held_by_exception(case, name, held):
     oom = case.fail(name, "held_by_exception")

@@ -420,3 +420,12 @@ def test_a_missing_run_exits_1(shared, sound, arguments):
 
 def with_run(arguments, run):
     return [run.folder if word == "RUN" else word for word in arguments.split()]
+
+
+def test_a_memory_error_raised_for_a_refused_call_is_about_the_gpu(profiler):
+    source = """
+        if malloc(*into("all", 2000)):
+            raise MemoryError("no room")
+    """
+    (oom,) = record(profiler, source, status=1).process()["ooms"]
+    assert (oom["device"], oom["outcome"], oom["cause"]) == ("cuda:0", "fatal", "oversized_request")
