@@ -1,11 +1,10 @@
 #include "daemon/alerts.h"
 
+#include "analysis/threshold.h"
 #include "internal/options.h"
 #include "report/explain.h"
 #include "util/text.h"
 
-/* Usage must fall this far below a threshold before crossing it counts again. */
-#define REARM_PERCENT 5
 #define MOST_PRINTED 20
 
 static void raise_alert(struct tracked *tracked, const struct device *device, uint64_t percent,
@@ -31,12 +30,12 @@ void alerts_check_usage(struct tracked *tracked, const struct device *device)
     for (unsigned level = 0; level < 2; level++) {
         uint64_t threshold = tracked->collector->thresholds[level],
                  key = 4 * device->facts.id + level;
+        bool is_over = map_get(&tracked->alert_states, key);
+        bool is_crossed = threshold_is_crossed(&is_over, percent, (double)threshold);
 
-        if (percent + REARM_PERCENT < (double)threshold)
-            map_put(&tracked->alert_states, key, false);
-        if (percent < (double)threshold || map_get(&tracked->alert_states, key))
+        map_put(&tracked->alert_states, key, is_over);
+        if (!is_crossed)
             continue;
-        map_put(&tracked->alert_states, key, true);
         AUTO_FREE char *text = alloc_printf(
             "%s is over %u%% full: %s of %s.", text_device(device->facts.id).text,
             (unsigned)threshold, text_size(used_bytes).text, text_size(card->total_bytes).text);

@@ -1,14 +1,11 @@
 #include "tui/journal.h"
 
+#include "analysis/threshold.h"
 #include "report/cleanup.h"
 #include "report/tables.h"
 #include "report/text.h"
 
 #define RATE_NS (2 * SECOND_NS)
-
-/* As in the collector: usage must fall this far below a threshold before a crossing counts again.
- */
-#define REARM_PERCENT 5
 
 /* ---- Events */
 
@@ -47,11 +44,8 @@ static void check_thresholds(struct tracker *tracker, struct track *track,
     for (enum level level = 0; level < LEVELS; level++) {
         double threshold = tracker->thresholds[level];
 
-        if (percent + REARM_PERCENT < threshold)
-            track->is_over[level] = false;
-        if (percent < threshold || track->is_over[level])
+        if (!threshold_is_crossed(&track->is_over[level], percent, threshold))
             continue;
-        track->is_over[level] = true;
         add_note(tracker, reading, ledger_wall_ns(reading->ledger, time_ns),
                  level == LEVEL_CRITICAL ? EVENT_CRITICAL : EVENT_WARNING,
                  alloc_printf("%s is %.1f%% full, over %g%%: %s of %s",
