@@ -26,3 +26,6 @@ def test_format_1_opens_whole(profiler, pattern, options):
     assert (oom["requested_bytes"], oom["outcome"]) == (32 * MIB, "fatal")
     assert oom["site"]["source"] == "while runtime.cudaMalloc(*request(32)) == 0:"
     assert Path(oom["dump"]).parent == FIXTURES / "v1/oom_dumps"
+    assert (oom["cause"], oom["culprit"]["line"]) == ("leak", 12)
+    assert [leak["bytes_per_step"] for leak in oom["leaks"]] == [32 * MIB]
+    assert [alert["kind"] for alert in process["alerts"]] == ["leak", "leak", "usage"]
