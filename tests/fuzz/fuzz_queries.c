@@ -60,7 +60,7 @@ static int listen_there(void)
     socklen_t length = run_address(folder, &address);
     int fd = socket(AF_UNIX, SOCK_STREAM, 0);
 
-    FUZZ_CHECK(bind(fd, (struct sockaddr *)&address, length) == 0 && listen(fd, 1) == 0);
+    FUZZ_CHECK(fd >= 0 && bind(fd, (struct sockaddr *)&address, length) == 0 && listen(fd, 1) == 0);
     return fd;
 }
 
@@ -72,8 +72,8 @@ struct client {
 static void *read_answers(void *argument)
 {
     struct client *client = argument;
-    FILE *in = fdopen(client->fd, "r");
-    AUTO_FREE char *line = NULL;
+    FILE *in = must_succeed(fdopen(client->fd, "r"));
+    char *line = NULL;
 
     for (size_t capacity = 0; getline(&line, &capacity, in) > 0; client->answers++) {
         cJSON *answer = cJSON_ParseWithOpts(line, NULL, true);
@@ -82,6 +82,7 @@ static void *read_answers(void *argument)
         FUZZ_CHECK(cJSON_IsTrue(ok) || (cJSON_IsFalse(ok) && *json_get_text(answer, "error")));
         cJSON_Delete(answer);
     }
+    free(line);
     fclose(in);
     return NULL;
 }
@@ -107,7 +108,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     size = size < MOST_INPUT_BYTES ? size : MOST_INPUT_BYTES;
     for (size_t at = 0; at < size; at++)
         lines += data[at] == '\n';
-    FUZZ_CHECK(run_make_folders(recordings) == 0 && file_write_all(client.fd, data, size) == 0);
+    FUZZ_CHECK(run_make_folders(recordings) == 0);
+    FUZZ_CHECK(client.fd >= 0 && file_write_all(client.fd, data, size) == 0);
     shutdown(client.fd, SHUT_WR);
     queue_a_process();
     FUZZ_CHECK(pthread_create(&reader, NULL, read_answers, &client) == 0);

@@ -99,7 +99,8 @@ static void export_in_some_format(const struct job *job, char *path, size_t choi
 
     while (export_formats[count].name)
         count++;
-    const struct export_format *format = &export_formats[choice % (count ?: 1)];
+    FUZZ_CHECK(count);
+    const struct export_format *format = &export_formats[choice % count];
     if (strcmp(format->name, "png") == 0)
         return;
     AUTO_FREE char *text = NULL;

@@ -169,10 +169,10 @@ TEST(a_record_with_any_bit_changed_is_a_loss_or_reads_as_it_was)
     const char text[sizeof sent] = "fills one more slot";
 
     for (size_t bit = 0; bit < 2 * sizeof(struct ring_slot) * 8; bit++) {
-        char *slots = (char *)ring_slot_at(pair->ring, pair->ring->head);
+        uint8_t *slots = (uint8_t *)ring_slot_at(pair->ring, pair->ring->head);
 
         assert_true(ring_push(pair->ring, &sent, (struct payload){text, sizeof text}));
-        slots[bit / 8] ^= (char)(1 << bit % 8);
+        slots[bit / 8] ^= 1U << bit % 8;
         if (drain_afresh(pair, DRAIN_LAST)) {
             assert_int_equal(pair->batch.count, 0);
             continue;

@@ -43,6 +43,8 @@ static struct ring *find_ring(void)
     FILE *maps = fopen("/proc/self/maps", "r");
     struct ring *ring = NULL;
 
+    if (!maps)
+        abort();
     for (char line[1024]; !ring && fgets(line, sizeof line, maps);)
         if (strstr(line, "gpumemprof-ring"))
             ring = (struct ring *)strtoull(line, NULL, 16);
