@@ -57,7 +57,7 @@ static void add_stack(struct catalog *catalog, const struct record *record, stru
         .count = count,
         .python_count =
             record->stack_of.python_count < count ? record->stack_of.python_count : count,
-        .site = record->stack_of.site,
+        .site = record->stack_of.site < catalog->frames.count ? record->stack_of.site : 0,
         .op = record->stack_of.op,
         .owner = record->stack_of.owner,
         .flags = record->flags,

@@ -211,7 +211,7 @@ void checkpoint_save(const struct ledger *ledger, byte_vector *out)
     pass_ledger(&(struct archive){.out = out}, (struct ledger *)ledger); /* saving only reads */
 }
 
-/* What the accessors take for granted. Ids need no check, as they fall back to 0. */
+/* What the accessors take for granted. Other ids fall back to 0, but a site is also a key. */
 static bool is_sound(const struct catalog *catalog)
 {
     if (!catalog->text.count || catalog->text.items[0] ||
@@ -221,7 +221,7 @@ static bool is_sound(const struct catalog *catalog)
     VECTOR_EACH(stack, &catalog->stacks)
         if (stack->first > catalog->frame_ids.count || stack->count > MOST_STACK_FRAMES ||
             stack->count > catalog->frame_ids.count - stack->first ||
-            stack->python_count > stack->count)
+            stack->python_count > stack->count || stack->site >= catalog->frames.count)
             return false;
     return true;
 }

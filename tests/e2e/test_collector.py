@@ -213,7 +213,7 @@ def test_bad_request_gets_an_error_and_the_connection_stays_good(job, line, word
 
 def test_endless_request_is_hung_up_on(job):
     with job.connect() as connection, contextlib.suppress(ConnectionError):
-        connection.sendall(b"x" * 100000)
+        connection.sendall(b"x" * MIB)
         assert connection.recv(1) == b""
     assert job.ask("status")["ok"]
 
