@@ -237,11 +237,7 @@ static bool is_oversized(const struct inquiry *inquiry)
     /* One more parameter, gradient or moment is part of the model, however large. */
     bool is_the_models = stack->phase == PHASE_OPTIMIZER || stack->phase == PHASE_BACKWARD ||
                          stack->traits & TRAIT_PARAMETER;
-    bool dwarfs_the_rest =
-        asked_bytes > capacity_bytes / 2 &&
-        asked_bytes / 2 > inquiry->oom->card.figures.allocated_bytes &&
-        asked_bytes + inquiry->oom->card.figures.allocated_bytes > capacity_bytes;
-    return asked_bytes > capacity_bytes || dwarfs_the_rest ||
+    return asked_bytes > capacity_bytes ||
            (!is_the_models && asked_bytes >= capacity_bytes / 4 &&
             asked_bytes + inquiry->verdict.persistent_bytes > capacity_bytes);
 }
@@ -287,6 +283,9 @@ static struct suspect blame_a_holder(struct inquiry *inquiry)
     if (verdict->shortfall_bytes == UNKNOWN ||
         inquiry->oom->card.figures.allocated_bytes + facts->requested_bytes < capacity_bytes / 2)
         return (struct suspect){CAUSE_UNKNOWN};
+    if (facts->requested_bytes > capacity_bytes / 2 &&
+        facts->requested_bytes / 2 > inquiry->oom->card.figures.allocated_bytes)
+        return the_request(inquiry, CAUSE_OVERSIZED_REQUEST, facts->requested_bytes);
     return largest_of(CAUSE_WORKING_SET, inquiry->ledger, &inquiry->oom->holdings);
 }
 

@@ -15,6 +15,7 @@ def render(count):
 
 errors = []
 for count in 100 * 1024, 70 * 1024:
+    torch.cuda.empty_cache()
     try:
         render(count)
         break
