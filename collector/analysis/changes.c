@@ -78,18 +78,23 @@ static uint64_t loose_key(const struct line_change *line, bool by_text)
  */
 static void pair_the_rest(struct changes *changes, bool by_text)
 {
-    struct map unpaired = {0};
+    struct map unpaired = {0}; /* a key -> 1 + its first line; `next` chains the others, in order */
+    AUTO_FREE uint64_t *next = alloc_zeroed(changes->lines.count + 1, sizeof *next);
 
-    VECTOR_EACH(line, &changes->lines)
-        if (line->bytes[0] && !line->bytes[1] && !map_get(&unpaired, loose_key(line, by_text)))
-            map_put(&unpaired, loose_key(line, by_text),
-                    (uint64_t)(line - changes->lines.items) + 1);
+    for (size_t at = changes->lines.count; at-- > 0;) {
+        const struct line_change *line = &changes->lines.items[at];
+        if (line->bytes[0] && !line->bytes[1]) {
+            next[at] = map_get(&unpaired, loose_key(line, by_text));
+            map_put(&unpaired, loose_key(line, by_text), at + 1);
+        }
+    }
     VECTOR_EACH(line, &changes->lines) {
         uint64_t found =
             line->bytes[1] && !line->bytes[0] ? map_get(&unpaired, loose_key(line, by_text)) : 0;
         if (found) {
             line->bytes[0] = changes->lines.items[found - 1].bytes[0];
             changes->lines.items[found - 1].bytes[0] = 0;
+            map_put(&unpaired, loose_key(line, by_text), next[found - 1]);
         }
     }
     map_free(&unpaired);

@@ -20,11 +20,6 @@ leak_list outlook_leaks(const struct ledger *ledger, const struct device *device
     return leaks;
 }
 
-static uint64_t less(uint64_t bytes, uint64_t taken)
-{
-    return bytes > taken ? bytes - taken : 0;
-}
-
 struct forecast outlook_forecast(const struct ledger *ledger, const struct device *device)
 {
     __auto_type card = &device->now.figures;
@@ -44,14 +39,14 @@ struct forecast outlook_forecast(const struct ledger *ledger, const struct devic
     /* The share of the cache that is wasted stays as it is; much more would be released under
      * pressure. */
     uint64_t peak_bytes = steps_recent_peak(&device->steps),
-             waste_bytes = less(steps->reserved_bytes, peak_bytes);
+             waste_bytes = bytes_less(steps->reserved_bytes, peak_bytes);
     uint64_t own_bytes =
-        less(card->total_bytes, card->outside_bytes == UNKNOWN ? 0 : card->outside_bytes);
+        bytes_less(card->total_bytes, card->outside_bytes == UNKNOWN ? 0 : card->outside_bytes);
     double waste = (double)waste_bytes / ((double)peak_bytes + 1);
     waste = waste < MOST_WASTE ? waste : MOST_WASTE;
 
     forecast.room_bytes =
-        less(own_bytes - (uint64_t)((double)own_bytes * waste / (1 + waste)), peak_bytes);
+        bytes_less(own_bytes - (uint64_t)((double)own_bytes * waste / (1 + waste)), peak_bytes);
     forecast.fails_at_step = steps->number + forecast.room_bytes / bytes_per_step;
     return forecast;
 }
@@ -91,9 +86,10 @@ struct fit outlook_fit(const struct job *job, const struct ledger *ledger,
         if (oom->card.figures.allocated_bytes + asked_bytes > fit.least_needed_bytes)
             fit.least_needed_bytes = oom->card.figures.allocated_bytes + asked_bytes;
     }
+    fit.is_unfinished = ledger->process.exit_code != 0 && ledger->process.end_reason != END_EXEC;
     bool failed_on_as_much = was_full && capacity_bytes <= device->now.figures.total_bytes;
-    fit.verdict = fit.least_needed_bytes > capacity_bytes || failed_on_as_much ? "no"
-                  : fit.needed_bytes > capacity_bytes || fit.ran_out           ? "maybe"
-                                                                               : "yes";
+    fit.verdict = fit.least_needed_bytes > capacity_bytes || failed_on_as_much            ? "no"
+                  : fit.needed_bytes > capacity_bytes || fit.ran_out || fit.is_unfinished ? "maybe"
+                                                                                          : "yes";
     return fit;
 }

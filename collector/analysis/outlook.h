@@ -19,6 +19,7 @@ struct fit {
     uint64_t needed_bytes; /* as it ran: all that it reserved, and what no call accounts for */
     uint64_t least_needed_bytes; /* with no idle cache at all */
     bool ran_out;                /* then it needs more than either */
+    bool is_unfinished;          /* it failed or is still running, so it may need more */
     const char *verdict;         /* "yes", "maybe" or "no" */
 };
 

@@ -50,8 +50,12 @@ static uint64_t records_before_step(const struct member *member, uint64_t step)
     if (!device || step > device->steps.state.number)
         return UNKNOWN;
     struct replay *replay = replay_open(replay_segments(member->replay), READ_EVERY_EVENT, &ledger);
-    if (step == 0 && !ledger.devices.count)
-        found = 0;
+    bool is_from_the_start = !ledger.devices.count;
+    while (step == 0 && is_from_the_start && found == UNKNOWN) {
+        const struct record *record = replay_step(replay);
+        found = !record || record->kind <= RECORD_RESERVE ? count : UNKNOWN;
+        count++;
+    }
     /* The last time, since the count starts again when training does. */
     for (uint64_t before = step_of(&ledger, device->facts.id);
          before <= step || !counts_for_good(&ledger, device); count++) {

@@ -36,11 +36,6 @@ uint64_t verdict_batch_bytes(const struct verdict *verdict)
     return bytes[CATEGORY_ACTIVATIONS] + bytes[CATEGORY_TEMPORARIES] + bytes[CATEGORY_INPUTS];
 }
 
-static uint64_t less(uint64_t bytes, uint64_t taken)
-{
-    return bytes > taken ? bytes - taken : 0;
-}
-
 /* All of the holdings' bytes, with their largest line as the culprit. */
 static struct suspect largest_of(enum cause cause, const struct ledger *ledger,
                                  const holding_list *holdings)
@@ -94,7 +89,7 @@ static void suspect_leak_and_fragmentation(const struct inquiry *inquiry, uint64
         *leak = (struct suspect){CAUSE_LEAK, grown_bytes + pinned_bytes, inquiry->ledger,
                                  oom->leaks.items[0].stack, oom->leaks.items[0].held};
     *fragmentation = largest_of(CAUSE_FRAGMENTATION, inquiry->ledger, &oom->segments.pins);
-    fragmentation->bytes = less(fragmentation->bytes, pinned_bytes + stranded_bytes);
+    fragmentation->bytes = bytes_less(fragmentation->bytes, pinned_bytes + stranded_bytes);
 }
 
 /* Idle bytes that the request could not have had. PyTorch releases every wholly idle segment that
@@ -168,7 +163,8 @@ static struct suspect suspect_neighbours(const struct inquiry *inquiry)
     /* Where the driver hides pids, what is outside is theirs but for our own context. */
     bool is_hidden = card->figures.others_bytes == UNKNOWN || card->figures.others_are_partial;
     uint64_t context_bytes = card->figures.total_bytes / 16;
-    suspect.bytes = is_hidden ? less(outside_bytes, context_bytes) : card->figures.others_bytes;
+    suspect.bytes =
+        is_hidden ? bytes_less(outside_bytes, context_bytes) : card->figures.others_bytes;
     if (card->figures.others_bytes != UNKNOWN && card->figures.others_bytes > suspect.bytes)
         suspect.bytes = card->figures.others_bytes;
     return suspect;
@@ -312,8 +308,9 @@ struct verdict verdict_of(const struct job *job, const struct member *member, co
     verdict->shortfall_bytes =
         facts->requested_bytes == UNKNOWN || facts->free_bytes == UNKNOWN
             ? UNKNOWN
-            : less(less(facts->requested_bytes, facts->free_bytes),
-                   facts->reporter == REPORTER_FRAMEWORK ? 0 : verdict->idle.releasable_bytes);
+            : bytes_less(bytes_less(facts->requested_bytes, facts->free_bytes),
+                         facts->reporter == REPORTER_FRAMEWORK ? 0
+                                                               : verdict->idle.releasable_bytes);
     if (!DEVICE_IS_GPU(facts->device)) {
         verdict->blamed = blame_the_host(&inquiry);
     } else if (oom->card.figures.total_bytes != UNKNOWN && !member->ledger->process.lost_events) {

@@ -136,10 +136,10 @@ static bool read_leak(const struct line_growth *line, const struct steps *steps,
     bool keeps_blocks = last->count >= first->count + (rises + 1) / 2;
     /* What a bounded cache has just added is transient, so it is the floor below that must be
      * recent. */
-    bool is_rising = steps->state.number - last->step <= 3 * gap + 1;
+    bool is_rising = steps_since(steps, last->step) <= 3 * gap + 1;
     /* A full cache of varying sizes has recent floors too, but no more blocks than it has had. */
     bool gains_blocks =
-        keeps_blocks && steps->state.number - line->facts.most_blocks_step <= 3 * gap + 1;
+        keeps_blocks && steps_since(steps, line->facts.most_blocks_step) <= 3 * gap + 1;
     bool swells =
         rises >= LEAST_RISES_OF_ONE_BLOCK && gap <= 2 && last->count < first->count + rises / 2;
     if (!is_rising || !(gains_blocks || swells))
@@ -151,7 +151,8 @@ static bool read_leak(const struct line_growth *line, const struct steps *steps,
         (began_at_once && floors[0].bytes >= grown_bytes / rises ? grown_bytes / rises : 0);
     const struct floor *from = rate_start(first, last);
     bool counts_true_steps =
-        steps->state.last_training_step == steps->state.number || steps->state.is_explicit;
+        (steps->state.last_training_step == steps->state.number && !steps->state.pause_steps) ||
+        steps->state.is_explicit;
     *leak = (struct leak){
         .stack = line->facts.stack,
         .held = line->facts.now,

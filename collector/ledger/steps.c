@@ -115,6 +115,9 @@ void steps_begin(struct steps *steps, uint64_t number, uint64_t time_ns)
     if (state->has_backward) {
         state->last_training_step = state->number + 1;
         state->training_head = state->head;
+    } else if (state->last_training_step && !state->is_explicit) {
+        state->pause_start = state->last_training_step;
+        state->pause_steps = number - state->pause_start;
     }
     if (number % STEPS_PER_PEAK == 0) {
         state->recent_peaks[1] = state->recent_peaks[0];

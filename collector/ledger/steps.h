@@ -30,8 +30,9 @@ struct steps {
         uint64_t length_at_backward; /* `allocations` at the latest one of a backward pass */
         uint64_t head,
             training_head; /* the anchors that began this step, and the last training step */
-        uint64_t last_training_step; /* 1 + its number */
-        uint64_t recent_peaks[2];    /* of this run of a few steps, and of the one before */
+        uint64_t last_training_step;       /* 1 + its number */
+        uint64_t pause_start, pause_steps; /* the latest run of steps without training */
+        uint64_t recent_peaks[2];          /* of this run of a few steps, and of the one before */
     } state;
     struct map visits;
 };
@@ -52,6 +53,13 @@ void steps_begin(struct steps *steps, uint64_t number, uint64_t time_ns);
 /* Marks the current phase's stacks that still hold memory as having survived it. */
 void steps_note_survivors(const struct steps *steps, struct catalog *catalog,
                           const struct tally *allocated);
+
+/* How many steps have begun since `step`. Training's clock stops during a validation pass. */
+static inline uint64_t steps_since(const struct steps *steps, uint64_t step)
+{
+    return steps->state.number - step -
+           (step < steps->state.pause_start ? steps->state.pause_steps : 0);
+}
 
 static inline uint64_t steps_recent_peak(const struct steps *steps)
 {

@@ -54,6 +54,12 @@ static inline void tally_change(struct tally *tally, uint64_t stack, struct shar
     }
 }
 
+/* Never below 0. */
+static inline uint64_t bytes_less(uint64_t bytes, uint64_t taken)
+{
+    return bytes > taken ? bytes - taken : 0;
+}
+
 static inline void share_add(struct share *sum, struct share share)
 {
     sum->bytes += share.bytes;

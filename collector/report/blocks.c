@@ -1,5 +1,6 @@
 /* blocks.c: the live set as JSON. Blocks name stacks, and stacks name frames, by index, so that the
  * size follows the distinct stacks. */
+#include "analysis/categories.h"
 #include "report/json.h"
 #include "util/text.h"
 
@@ -37,6 +38,7 @@ static uint64_t stack_index(struct tables *tables, uint64_t id)
         cJSON *out = json_object(tables->stacks, NULL);
         index->value = tables->stack_indices.count;
         json_number(out, "site", frame_index(tables, stack->site));
+        json_text(out, "category", category_name(category_of(tables->catalog, id)));
         json_text(out, "op", catalog_text(tables->catalog, stack->op));
         json_text(out, "owner", catalog_text(tables->catalog, stack->owner));
         cJSON *frames = json_array(out, "frames");

@@ -163,18 +163,24 @@ static struct explanation explain_working_set(const struct facts *facts)
     uint64_t batch_bytes = verdict_batch_bytes(facts->verdict);
     enum phase phase =
         catalog_stack(&facts->ledger->catalog, facts->oom->facts.stack)->phase % COUNT_OF(phases);
+    const char *growth = facts->oom->leaks.count       ? "too little has piled up to explain it"
+                         : facts->oom->facts.step == 0 ? "the first one failed"
+                         : facts->oom->facts.step < GROWTH_STEPS_TO_TELL
+                             ? "too few steps ran to rule out a leak"
+                             : "nothing grows";
     AUTO_FREE char *other =
         bytes[CATEGORY_OTHER] > facts->blamed_bytes / 20
             ? alloc_printf("; what %s is for is not known", SIZE(bytes[CATEGORY_OTHER]))
             : copy("");
 
     return (struct explanation){
-        alloc_printf("The step is too large; nothing grows. A request for %s%s was short by %s, "
+        alloc_printf("The step is too large; %s. A request for %s%s was short by %s, "
                      "with %s in parameters, %s in gradients, %s in optimizer "
                      "state and %s (%.0f%%) that scales with the batch%s. %s holds most, %s.",
-                     SIZE(facts->asked_bytes), phases[phase], SIZE(facts->verdict->shortfall_bytes),
-                     SIZE(bytes[CATEGORY_PARAMETERS]), SIZE(bytes[CATEGORY_GRADIENTS]),
-                     SIZE(bytes[CATEGORY_OPTIMIZER_STATE]), SIZE(batch_bytes),
+                     growth, SIZE(facts->asked_bytes), phases[phase],
+                     SIZE(facts->verdict->shortfall_bytes), SIZE(bytes[CATEGORY_PARAMETERS]),
+                     SIZE(bytes[CATEGORY_GRADIENTS]), SIZE(bytes[CATEGORY_OPTIMIZER_STATE]),
+                     SIZE(batch_bytes),
                      100.0 * (double)batch_bytes / ((double)facts->blamed_bytes + 1), other,
                      facts->place, SIZE(facts->line_bytes)),
         working_set_remedy(facts, phase)};
@@ -345,7 +351,9 @@ char *explain_fit(const struct fit *fit)
         "%c%s. %s %s, %s; with no idle cache, %s.%s", toupper(*fit->verdict), fit->verdict + 1,
         fit->ran_out ? "When it ran out it needed" : "It needs", SIZE(needed_bytes), margin,
         SIZE(fit->least_needed_bytes),
-        fit->ran_out ? " Its own peak may be far higher: --simulate a larger card to see." : "");
+        fit->ran_out         ? " Its own peak may be far higher: --simulate a larger card to see."
+        : fit->is_unfinished ? " It has not run to a clean end, so it may need more."
+                             : "");
 }
 
 char *explain_runner_up(const struct suspect *suspect)

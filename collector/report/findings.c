@@ -64,7 +64,7 @@ void findings_put_leaks(struct page *page, const struct ledger *ledger)
             page_paragraph(page, INK_YELLOW, "Leak:", "--json lists more lines.");
         if (forecast.fails_at_step != UNKNOWN) {
             page_put(page, INK_PLAIN,
-                     "      At this rate %s fills at about step %s; this is step %s.", name.text,
+                     "      At this rate %s fills at about step %s (as of step %s).", name.text,
                      text_count(forecast.fails_at_step).text,
                      text_count(forecast.made_at_step).text);
             page_end_line(page);

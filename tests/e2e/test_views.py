@@ -396,6 +396,7 @@ def test_check_does_not_pass_an_incomplete_recording(profiler, sound):
         ("check RUN", "--max-peak"),
         ("check --max-peak large RUN", "--max-peak"),
         ("check --baseline RUN --tolerance some RUN", "--tolerance"),
+        ("check --no-leaks --tolerance 5 RUN", "--baseline"),
         ("check --nonsense RUN", "--nonsense"),
     ],
 )
@@ -429,3 +430,38 @@ def test_a_memory_error_raised_for_a_refused_call_is_about_the_gpu(profiler):
     """
     (oom,) = record(profiler, source, status=1).process()["ooms"]
     assert (oom["device"], oom["outcome"], oom["cause"]) == ("cuda:0", "fatal", "oversized_request")
+
+
+@pytest.mark.parametrize("ending", ["sys.exit(2)", "import os; os.kill(os.getpid(), 9)"])
+def test_a_job_that_did_not_finish_neither_passes_nor_surely_fits(profiler, sound, ending):
+    run = record(profiler, f'malloc(*into("first", 10)); {ending}', status=None)
+    assert "did not run to its end" in check(run, "--max-peak", "1G", status=1)
+    assert "baseline did not run" in check(sound, "--baseline", run.folder, status=1)
+    assert "job.py" in check(run, "--max-peak", "5M", status=3)
+    assert device_of(run.process())["fit"]["verdict"] == "maybe"
+
+
+def test_diff_pairs_identical_lines_that_moved_in_order(profiler):
+    source = "malloc(*into(len(pointers), 10 + 40 * len(pointers)))\n" * 2
+    before, after = record(profiler, source), record(profiler, "\n" * 5 + source)
+    assert diff(profiler, before.folder, after.folder) == (60, 60, [])
+
+
+def test_diff_of_two_steps_leaves_out_a_process_that_has_only_one(profiler):
+    source = """
+        import os
+        child = os.fork()
+        malloc(*into("weights", 100))
+        for step in range(30 if child else 15):
+            malloc(*into("batch", 10))
+            free("batch")
+        if child:
+            os.wait()
+    """
+    assert diff(profiler, "--steps", "10,20", record(profiler, source).folder) == (100, 100, [])
+
+
+def test_step_0_knows_whose_it_is(leaky):
+    report = leaky.report("--at", "step:0")
+    assert report["simulated"]
+    assert "job.py" in report["processes"][0]["command"]

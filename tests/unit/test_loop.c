@@ -127,6 +127,28 @@ TEST(a_full_cache_of_varying_sizes_is_no_leak_at_any_later_step)
     }
 }
 
+TEST(a_leak_in_training_is_remembered_through_a_validation_pass)
+{
+    AUTO_LEDGER ledger;
+
+    ledger_init(&ledger);
+    uint32_t batch = line(&ledger, 1), backward = add_stack(&ledger, 2, "pytorch", FLAG_BACKWARD);
+    uint32_t kept = line(&ledger, 3), inputs = line(&ledger, 4), outputs = line(&ledger, 5);
+    for (int step = 0; step < 100; step++) {
+        bool is_training = step < 40 || step >= 90;
+        borrow(&ledger, is_training ? batch : inputs, MIB);
+        borrow(&ledger, is_training ? backward : outputs, MIB);
+        if (is_training)
+            allocate(&ledger, kept, 2 + ledger.process.now_ns, 4 * MIB);
+        AUTO_LEAKS leaks = leaks_of(&ledger);
+        if (step >= 10) {
+            assert_int_equal(leaks.count, 1);
+            assert_int_equal(leaks.items[0].bytes_per_step, 4 * MIB);
+        }
+    }
+    assert_true(steps_of(&ledger) > 90);
+}
+
 TEST(steps_that_the_job_marks_replace_the_guess)
 {
     AUTO_LEDGER ledger;
@@ -185,6 +207,7 @@ int main(void)
         cmocka_unit_test(a_leaks_rate_is_its_recent_one_once_it_has_sped_up),
         cmocka_unit_test(scalars_kept_each_step_are_no_leak_and_neither_is_anything_after_a_loss),
         cmocka_unit_test(a_full_cache_of_varying_sizes_is_no_leak_at_any_later_step),
+        cmocka_unit_test(a_leak_in_training_is_remembered_through_a_validation_pass),
         cmocka_unit_test(steps_that_the_job_marks_replace_the_guess),
         cmocka_unit_test(overlapping_regions_each_keep_their_own_peak),
     };

@@ -5,6 +5,7 @@
 #include "symbols/blame.h"
 #include "symbols/symbols.h"
 #include "util/json.h"
+#include "util/progress.h"
 
 static uint64_t parsed(const char *text)
 {
@@ -134,11 +135,31 @@ TEST(a_source_line_is_read_whatever_its_line_endings)
     assert_null(blame_source_line("/dev/zero", 1));
 }
 
+TEST(progress_is_silent_at_first_and_then_says_how_far_it_is)
+{
+    FILE *capture = must_succeed(tmpfile());
+    int saved = dup(STDERR_FILENO);
+    char text[100] = "";
+
+    dup2(fileno(capture), STDERR_FILENO);
+    progress_show("unasked", 0.1);
+    progress_enable();
+    progress_show("early", 0.2);
+    clock_sleep_ns(SECOND_NS + MILLISECOND_NS);
+    progress_show("reading", 0.5);
+    dup2(saved, STDERR_FILENO);
+    close(saved);
+    assert_true(pread(fileno(capture), text, sizeof text - 1, 0) > 0);
+    fclose(capture);
+    assert_string_equal(text, "gpumemprof: reading 50%\n");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sizes_are_read_as_people_type_them),
         cmocka_unit_test(figures_are_printed_to_three_digits),
+        cmocka_unit_test(progress_is_silent_at_first_and_then_says_how_far_it_is),
         cmocka_unit_test(dates_match_the_c_librarys),
         cmocka_unit_test(controls_and_invalid_bytes_become_visible_text),
         cmocka_unit_test(json_keeps_large_numbers_exact_and_text_valid),

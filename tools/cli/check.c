@@ -4,6 +4,7 @@
 #include "analysis/outlook.h"
 #include "cli/commands.h"
 #include "cli/inputs.h"
+#include "internal/run.h"
 #include "report/comparison.h"
 #include "report/findings.h"
 #include "report/tables.h"
@@ -14,7 +15,8 @@
 static const char usage[] =
     "Usage: gpumemprof check [options] [PATH...]\n\n"
     "A gate for CI. Exits 3 and names the line if a check fails or the job died out of memory,\n"
-    "and 1 if the recording is too incomplete to pass. The default is the newest run here.\n\n"
+    "and 1 if the recording is incomplete or the job did not finish. The default is the newest\n"
+    "run here.\n\n"
     "  --max-peak SIZE      no process may allocate more than this on one device\n"
     "  --no-leaks           no line may keep growing\n"
     "  --baseline RUN       the peak may not exceed that run's\n"
@@ -46,6 +48,8 @@ static int read_options(int argc, char **argv, struct request *request)
                                           {"baseline", 1, NULL, 'b'}, {"tolerance", 1, NULL, 't'},
                                           {"help", 0, NULL, 'h'},     {0}};
 
+    bool has_tolerance = false;
+
     for (int option; (option = getopt_long(argc, argv, ":h", flags, NULL)) != -1;) {
         if (option == 'h')
             return fputs(usage, stdout) < 0;
@@ -55,7 +59,12 @@ static int read_options(int argc, char **argv, struct request *request)
             (option == 't' && !read_tolerance(optarg, &request->tolerance)))
             return EXIT_USAGE;
         request->no_leaks |= option == 'n';
+        has_tolerance |= option == 't';
         request->baseline = option == 'b' ? optarg : request->baseline;
+    }
+    if (has_tolerance && !request->baseline) {
+        log_error("--tolerance goes with --baseline. See `gpumemprof check --help`.");
+        return EXIT_USAGE;
     }
     if (request->most_bytes || request->no_leaks || request->baseline)
         return -1;
@@ -174,13 +183,33 @@ static bool can_pass(const struct job *job, const char *what)
     return allocated && job_is_complete(job);
 }
 
+/* Launchers kill their workers as a matter of course, so only GPU processes and the first count. */
+static bool has_finished(const struct job *job, const char *what)
+{
+    VECTOR_EACH(member, &job->members) {
+        const struct ledger *ledger = member->ledger;
+        bool counts = ledger_has_gpu(ledger) ||
+                      (uint64_t)run_first_pid(ledger_label(ledger, "run")) == ledger->process.pid;
+
+        if (counts && is_current(member, job) &&
+            (member->is_running || (ledger->process.attached && ledger_ended_badly(ledger)))) {
+            log_error("the %s did not run to its end (pid %llu: %s), so its peak may lie ahead. "
+                      "Check a run that finished.",
+                      what, (unsigned long long)ledger->process.pid, table_ending(member).text);
+            return false;
+        }
+    }
+    return true;
+}
+
 static int run_checks(const struct request *request, const struct job *whole,
                       const struct job *baseline)
 {
     struct job job = job_select(whole, is_current, whole);
     struct page page = page_for_stream(stdout);
-    bool is_sound =
-        can_pass(&job, "recording") && (!request->baseline || can_pass(baseline, "baseline"));
+    bool is_sound = can_pass(&job, "recording") &&
+                    (!request->baseline ||
+                     (can_pass(baseline, "baseline") && has_finished(baseline, "baseline")));
     bool passed = true;
 
     if (is_sound) {
@@ -191,6 +220,7 @@ static int run_checks(const struct request *request, const struct job *whole,
         if (job_is_simulated(&job))
             page_wrap(&page, INK_DIM, 0, "Recorded on a simulated GPU.");
     }
+    is_sound = is_sound && (!passed || has_finished(&job, "job"));
     VECTOR_FREE(&job.members);
     return !is_sound ? EXIT_ERROR : passed ? EXIT_FINE : EXIT_FINDINGS;
 }

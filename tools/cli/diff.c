@@ -106,6 +106,21 @@ static void print(const struct request *request, const struct job sides[2])
     VECTOR_FREE(&changes.lines);
 }
 
+/* A process that has only one of the two steps would seem to have gained or lost everything. */
+static void keep_those_in(struct job *job, const struct job *other)
+{
+    for (size_t at = job->members.count; at-- > 0;) {
+        const struct process *process = &job->members.items[at].ledger->process;
+        bool is_in_both = false;
+
+        VECTOR_EACH(member, &other->members)
+            is_in_both |= member->ledger->process.pid == process->pid &&
+                          member->ledger->process.start_wall_ns == process->start_wall_ns;
+        if (!is_in_both)
+            VECTOR_REMOVE(&job->members, at);
+    }
+}
+
 int command_diff(int argc, char **argv)
 {
     struct request request = {.selection = EVERY_PROCESS, .top = USUAL_LINES};
@@ -120,6 +135,8 @@ int command_diff(int argc, char **argv)
             inputs_load(&jobs[side], &sides[side], (char *[]){argv[side ? argc - 1 : optind], NULL},
                         READ_FROM_LAST_CHECKPOINT, request.selection) &&
             inputs_rewind(&sides[side], request.points[side]);
+    for (int side = 0; side < 2 && request.of_steps; side++)
+        keep_those_in(&sides[side], &sides[!side]);
     if (is_loaded)
         print(&request, sides);
     for (int side = 0; side < 2; side++) {
