@@ -173,16 +173,20 @@ static struct explanation explain_working_set(const struct facts *facts)
             ? alloc_printf("; what %s is for is not known", SIZE(bytes[CATEGORY_OTHER]))
             : copy("");
 
+    AUTO_FREE char *parts =
+        bytes[CATEGORY_OTHER] == facts->blamed_bytes
+            ? copy("")
+            : alloc_printf(", with %s in parameters, %s in gradients, %s in optimizer state and %s "
+                           "(%.0f%%) that scales with the batch%s",
+                           SIZE(bytes[CATEGORY_PARAMETERS]), SIZE(bytes[CATEGORY_GRADIENTS]),
+                           SIZE(bytes[CATEGORY_OPTIMIZER_STATE]), SIZE(batch_bytes),
+                           100.0 * (double)batch_bytes / ((double)facts->blamed_bytes + 1), other);
+
     return (struct explanation){
-        alloc_printf("The step is too large; %s. A request for %s%s was short by %s, "
-                     "with %s in parameters, %s in gradients, %s in optimizer "
-                     "state and %s (%.0f%%) that scales with the batch%s. %s holds most, %s.",
-                     growth, SIZE(facts->asked_bytes), phases[phase],
-                     SIZE(facts->verdict->shortfall_bytes), SIZE(bytes[CATEGORY_PARAMETERS]),
-                     SIZE(bytes[CATEGORY_GRADIENTS]), SIZE(bytes[CATEGORY_OPTIMIZER_STATE]),
-                     SIZE(batch_bytes),
-                     100.0 * (double)batch_bytes / ((double)facts->blamed_bytes + 1), other,
-                     facts->place, SIZE(facts->line_bytes)),
+        alloc_printf(
+            "The step is too large; %s. A request for %s%s was short by %s%s. %s holds most, %s.",
+            growth, SIZE(facts->asked_bytes), phases[phase], SIZE(facts->verdict->shortfall_bytes),
+            parts, facts->place, SIZE(facts->line_bytes)),
         working_set_remedy(facts, phase)};
 }
 

@@ -337,7 +337,7 @@ def test_a_recording_that_lost_its_start_exports_what_is_left(profiler):
 def test_every_export_of_a_cut_recording_says_so(profiler, long_run):
     folder = shutil.copytree(long_run.folder, profiler.folder / "cut")
     last = max(folder.glob("recordings/*/*.gmp"))
-    os.truncate(last, last.stat().st_size // 20)
+    os.truncate(last, last.stat().st_size - 5)
 
     def made(name):
         assert "cut or damaged" in profiler.command("export", "-o", name, folder).stderr

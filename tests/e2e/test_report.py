@@ -64,13 +64,16 @@ def test_json_has_the_contracts_keys_and_values(failed):
     assert_has(oom["evidence"], free_bytes=224 * MIB, capacity_bytes=GIB)
 
 
-def test_first_screen_says_what_failed_then_when_then_who_holds_the_memory(profiler, failed):
+def test_the_report_says_why_then_what_failed_then_when_then_who_holds_the_memory(profiler, failed):
     text = profiler.command("report", failed.folder, env={"LC_ALL": "C.UTF-8"}).stdout
     batch, weights = (
         rf"guest_puppet\.c:{line_of(SOURCE, f'the {x}')}" for x in ("batch", "weights")
     )
     parts = [
         r"\AOUT OF MEMORY on cuda:0 .*\[simulated GPU\]",
+        r"^Why:  The step is too large",
+        rf"^Line: \S*{weights} in weights$",
+        r"^Fix:  ",
         r"asked for 500 MiB with 224 MiB of 1\.00 GiB free",
         rf"at \S*{batch} in batch\n +cudaMalloc\(.*/\* the batch \*/$",
         r"^ +\d\S* [MG]iB │.*",
@@ -79,7 +82,9 @@ def test_first_screen_says_what_failed_then_when_then_who_holds_the_memory(profi
         rf"^ +600 MiB +75% \S+ +2× \S*{weights}.*\n +cudaMalloc\(.*/\* the weights \*/$",
         rf"^ +200 MiB +25% \S+ +1× \S*{batch}.*\n +cudaMalloc\(.*/\* the batch \*/$",
     ]
-    screen, position = "\n".join(text.splitlines()[:24]), 0
+    verdict_rows = text.splitlines().index("")
+    assert verdict_rows <= 10
+    screen, position = "\n".join(text.splitlines()[: verdict_rows + 24]), 0
     for part in parts:
         found = re.compile(part, re.MULTILINE).search(screen, position)
         assert found, f"{part}\n{screen}"
