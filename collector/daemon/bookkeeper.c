@@ -30,7 +30,7 @@ static void on_watched(struct tracked *tracked, const cJSON *request)
     sampler_follow(tracked->pid, json_get_text(request, "run"), false);
 }
 
-static void on_events(struct tracked *tracked, const struct message *message)
+static void on_events(struct tracked *tracked, struct message *message)
 {
     uint64_t lost = message->lost + ingest_batch(tracked, &message->batch, message->time_ns);
 
@@ -79,7 +79,7 @@ static void finish(struct tracked *tracked, enum end_reason reason, const cJSON 
     tracked_free(tracked);
 }
 
-static void act_on_process(struct collector *collector, const struct message *message)
+static void act_on_process(struct collector *collector, struct message *message)
 {
     struct tracked *tracked = tracked_find(collector, message->pid);
     enum message_type type = message->type;

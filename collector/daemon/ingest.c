@@ -7,11 +7,13 @@
 #include "internal/run.h"
 #include "sampling/sampler.h"
 
-static void remember(struct tracked *tracked, const struct record *record,
-                     const struct device *device, int64_t change_bytes)
+static inline __attribute__((always_inline)) void remember(struct tracked *tracked,
+                                                           const struct record *record,
+                                                           const struct device *device,
+                                                           int64_t change_bytes)
 {
     *history_add(&tracked->history) = (struct past_event){
-        .time_ns = record->time_ns - record->time_ns % TIME_UNIT_NS, /* as the ledger has it */
+        .time_ns = record->time_ns,
         .address = record->block.address,
         .allocated_bytes = device->allocated.total.bytes,
         .reserved_bytes = device->reserved.total.bytes,
@@ -31,7 +33,7 @@ static void ingest_block(struct tracked *tracked, const struct record *record)
     const struct device *device = ledger_find_device(&tracked->ledger, record->device);
     uint64_t before_bytes = device ? device->allocated.total.bytes : 0;
 
-    tracked_record(tracked, *record, NO_PAYLOAD);
+    tracked_record_as_it_is(tracked, record, NO_PAYLOAD);
     device = device ?: ledger_find_device(&tracked->ledger, record->device);
     if (device && device->allocated.total.bytes != before_bytes)
         remember(tracked, record, device, (int64_t)(device->allocated.total.bytes - before_bytes));
@@ -142,13 +144,9 @@ static void ingest_exit(struct tracked *tracked, const struct record *record)
     tracked_flush(tracked);
 }
 
-static bool ingest(struct tracked *tracked, struct record record, struct payload payload)
+static __attribute__((noinline)) bool ingest(struct tracked *tracked, struct record record,
+                                             struct payload payload)
 {
-    if (record.kind == RECORD_ALLOC || record.kind == RECORD_RESERVE ||
-        record.kind == RECORD_FAILURE || record.kind == RECORD_EXCEPTION) {
-        record.stack = translator_stack(&tracked->translator, record.keyed.stack_key);
-        record.keyed.stack_key = 0;
-    }
     bool is_second_try = tracked->held_failure.kind && settle_held_failure(tracked, &record);
 
     switch (record.kind) {
@@ -194,21 +192,30 @@ static bool ingest(struct tracked *tracked, struct record record, struct payload
     }
 }
 
-uint64_t ingest_batch(struct tracked *tracked, const byte_vector *batch, uint64_t time_ns)
+uint64_t ingest_batch(struct tracked *tracked, byte_vector *batch, uint64_t time_ns)
 {
     uint64_t malformed = 0, start_ns = tracked->ledger.process.start_ns;
 
     for (size_t at = 0; at < batch->count;) {
-        const struct batch_entry *entry = (const void *)(batch->items + at);
-        struct record record = entry->record;
+        struct batch_entry *entry = (void *)(batch->items + at);
+        struct record *record = &entry->record;
+        bool has_stack = record->kind == RECORD_ALLOC || record->kind == RECORD_RESERVE ||
+                         record->kind == RECORD_FAILURE || record->kind == RECORD_EXCEPTION;
 
         /* Threads read the clock just before they take their turn, so times may cross a little. */
         uint64_t earliest_ns = tracked->job_time_ns > start_ns ? tracked->job_time_ns : start_ns;
-        record.time_ns = record.time_ns > time_ns ? time_ns : record.time_ns;
-        record.time_ns = tracked->job_time_ns =
-            record.time_ns < earliest_ns ? earliest_ns : record.time_ns;
-        record.stack = 0;
-        malformed += !ingest(tracked, record, batch_payload(entry));
+        uint64_t own_ns = record->time_ns > time_ns ? time_ns : record->time_ns;
+        record->time_ns = tracked->job_time_ns =
+            own_ns < earliest_ns ? earliest_ns : own_ns - own_ns % TIME_UNIT_NS;
+        record->stack =
+            has_stack ? translator_stack(&tracked->translator, record->keyed.stack_key) : 0;
+        if (has_stack)
+            record->keyed.stack_key = 0;
+        if ((record->kind == RECORD_ALLOC || record->kind == RECORD_FREE) &&
+            !tracked->held_failure.kind)
+            ingest_block(tracked, record);
+        else
+            malformed += !ingest(tracked, *record, batch_payload(entry));
         at += batch_entry_size(entry->payload_bytes);
     }
     return malformed;

@@ -68,14 +68,20 @@ void tracked_flush_in_passing(struct tracked *tracked)
         tracked_flush(tracked);
 }
 
+void tracked_record_as_it_is(struct tracked *tracked, const struct record *record,
+                             struct payload payload)
+{
+    ledger_apply(&tracked->ledger, record, payload);
+    recorder_add(&tracked->recorder, record, payload);
+    if (recorder_is_full(&tracked->recorder))
+        tracked_flush_in_passing(tracked);
+}
+
 void tracked_record(struct tracked *tracked, struct record record, struct payload payload)
 {
     record.time_ns = record.time_ns ? record.time_ns - record.time_ns % TIME_UNIT_NS
                                     : tracked->ledger.process.now_ns;
-    ledger_apply(&tracked->ledger, &record, payload);
-    recorder_add(&tracked->recorder, &record, payload);
-    if (recorder_is_full(&tracked->recorder))
-        tracked_flush_in_passing(tracked);
+    tracked_record_as_it_is(tracked, &record, payload);
 }
 
 void tracked_record_text(struct tracked *tracked, struct record record, const char *text)

@@ -68,6 +68,10 @@ void tracked_attach(struct tracked *tracked, struct ring *ring, bool is_watched)
 
 /* Applies and records one of the collector's own. A time of 0 means the ledger's present. */
 void tracked_record(struct tracked *tracked, struct record record, struct payload payload);
+
+/* The same, with no copy, for one whose time is a whole number of TIME_UNIT_NS. */
+void tracked_record_as_it_is(struct tracked *tracked, const struct record *record,
+                             struct payload payload);
 void tracked_record_text(struct tracked *tracked, struct record record, const char *text);
 
 /* Has the job print a line, the next time that it waits for us. */

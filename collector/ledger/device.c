@@ -93,7 +93,17 @@ static void change_allocated(struct device *device, struct catalog *catalog, uin
         device->steps.state.recent_peaks[0] = device->allocated.total.bytes;
 }
 
-void device_change(struct ledger *ledger, struct device *device, struct change change)
+static __attribute__((noinline)) void tell(struct ledger *ledger, const struct device *device,
+                                           struct change change)
+{
+    regions_note(&ledger->regions, device, &change);
+    if (ledger->observer.changed)
+        ledger->observer.changed(ledger->observer.context, ledger, device, &change);
+}
+
+/* Inlined for blocks, which are nearly all of a run. */
+static inline __attribute__((always_inline)) void book(struct ledger *ledger, struct device *device,
+                                                       struct change change)
 {
     struct catalog *catalog = &ledger->catalog;
     struct share allocated = change.allocated, reserved = change.reserved;
@@ -125,10 +135,13 @@ void device_change(struct ledger *ledger, struct device *device, struct change c
         (now->reserved_bytes == fullest->reserved_bytes &&
          now->allocated_bytes > fullest->allocated_bytes))
         card_copy(&device->fullest, &device->now);
-    if (ledger->regions.open.count)
-        regions_note(&ledger->regions, device, &change);
-    if (ledger->observer.changed)
-        ledger->observer.changed(ledger->observer.context, ledger, device, &change);
+    if (ledger->regions.open.count || ledger->observer.changed)
+        tell(ledger, device, change);
+}
+
+void device_change(struct ledger *ledger, struct device *device, struct change change)
+{
+    book(ledger, device, change);
 }
 
 static inline __attribute__((always_inline)) void book_block(struct ledger *ledger,
@@ -140,9 +153,9 @@ static inline __attribute__((always_inline)) void book_block(struct ledger *ledg
     bool is_host = DEVICE_KIND(device->facts.id) == DEVICE_CPU;
 
     device->facts.framework_bytes += share.bytes;
-    device_change(ledger, device,
-                  (struct change){block->stack, block->address, time_ns, share,
-                                  is_host ? share : (struct share){0}});
+    book(ledger, device,
+         (struct change){block->stack, block->address, time_ns, share,
+                         is_host ? share : (struct share){0}});
 }
 
 void device_apply_block(struct ledger *ledger, struct device *device, const struct record *record)

@@ -24,29 +24,37 @@ static uint64_t *predict_total(struct prediction *last, const struct record *rec
     return total;
 }
 
+/* Returns the byte after it. */
+static inline __attribute__((always_inline)) char *put_field(char *out, unsigned *present,
+                                                             enum field field, uint64_t value)
+{
+    if (!value)
+        return out;
+    *present |= 1U << field;
+    return varint_write(out, value);
+}
+
 void encoder_add(struct encoder *encoder, const struct record *record, struct payload payload)
 {
-    uint64_t fields[FIELD_COUNT] = {record->flags, record->device, record->stack};
     uint64_t *total = predict_total(&encoder->last, record), time = record->time_ns / TIME_UNIT_NS;
+    uint64_t third_word = total ? zigzag(record->block.total_bytes - *total) : record->words[2];
     byte_vector *out = &encoder->fields;
+    unsigned present = 0;
 
     varint_append(&encoder->times, zigzag(time - encoder->last.time));
     encoder->last.time = time;
-    memcpy(fields + FIELD_WORDS, record->words, sizeof record->words);
-    if (total) {
-        fields[FIELD_TOTAL] = zigzag(record->block.total_bytes - *total);
+    if (total)
         *total = record->block.total_bytes;
-    }
 
     VECTOR_RESERVE(out, out->count + 2 + (FIELD_COUNT + 1) * VARINT_MAX_BYTES + payload.size);
-    char *head = out->items + out->count, *end = head + 2;
-    unsigned present = 0;
-    for (unsigned i = 0; i < FIELD_COUNT; i++) {
-        if (fields[i]) {
-            present |= 1U << i;
-            end = varint_write(end, fields[i]);
-        }
-    }
+    char *head = out->items + out->count;
+    char *end = put_field(head + 2, &present, FIELD_FLAGS, record->flags);
+    end = put_field(end, &present, FIELD_DEVICE, record->device);
+    end = put_field(end, &present, FIELD_STACK, record->stack);
+#pragma GCC unroll 5
+    for (unsigned i = 0; i < RECORD_WORDS; i++)
+        end = put_field(end, &present, FIELD_WORDS + i,
+                        FIELD_WORDS + i == FIELD_TOTAL ? third_word : record->words[i]);
     head[0] = (char)(record->kind | (payload.size ? HAS_PAYLOAD : 0));
     head[1] = (char)present;
     if (payload.size) {
@@ -104,9 +112,10 @@ bool decoder_next(struct decoder *decoder, struct record *record, struct payload
         decoder->fields.failed |= cursor_left(&in) != 0;
         return false;
     }
-    uint8_t kind = (uint8_t)*in.at++;
-    for (unsigned present = (uint8_t)*in.at++; present; present &= present - 1)
-        fields[__builtin_ctz(present)] = varint_read(&in);
+    uint8_t kind = (uint8_t)*in.at++, present = (uint8_t)*in.at++;
+#pragma GCC unroll 8
+    for (unsigned i = 0; i < FIELD_COUNT; i++)
+        fields[i] = present & 1U << i ? varint_read(&in) : 0;
     decoder->last.time += unzigzag(varint_read(&decoder->times));
 
     record->kind = kind & ~HAS_PAYLOAD;
@@ -114,6 +123,7 @@ bool decoder_next(struct decoder *decoder, struct record *record, struct payload
     record->device = (uint16_t)fields[FIELD_DEVICE];
     record->stack = (uint32_t)fields[FIELD_STACK];
     record->time_ns = decoder->last.time * TIME_UNIT_NS;
+#pragma GCC unroll 5
     for (unsigned i = 0; i < RECORD_WORDS; i++)
         record->words[i] = fields[FIELD_WORDS + i];
     uint64_t *total = predict_total(&decoder->last, record);

@@ -12,7 +12,8 @@
 
 #define COMPRESSION_LEVEL 3
 
-/* A report replays only the last segment, so this bounds its time. */
+/* A report replays only the last segment, so these bound its time. */
+#define MOST_UNPACKED_BYTES ((uint64_t)64 << 20)
 #define MOST_SEGMENT_BYTES ((uint64_t)16 << 20)
 
 /* With a frame that zstd skips. */
@@ -133,6 +134,7 @@ static int start_segment(struct recorder *recorder, const struct ledger *ledger)
     if (status == 0) {
         recorder->last_number = segment.number;
         recorder->checkpoint_bytes = segment.size_bytes;
+        recorder->unpacked_bytes = 0;
         *VECTOR_ADD(&recorder->segments) = segment;
     }
     return status;
@@ -149,7 +151,11 @@ static void append_events(struct recorder *recorder)
 
     pack_chunk(&packed, &recorder->chunk, &recorder->previous_chunk);
     recorder->can_append = append(recorder, newest_segment(recorder), &packed) == 0;
-    VECTOR_ASSIGN(&recorder->previous_chunk, &recorder->chunk);
+    recorder->unpacked_bytes += recorder->chunk.count;
+
+    byte_vector spare = recorder->previous_chunk;
+    recorder->previous_chunk = recorder->chunk;
+    recorder->chunk = spare;
     VECTOR_FREE(&packed);
 }
 
@@ -170,7 +176,8 @@ static bool segment_is_done(const struct recorder *recorder, uint64_t size_bytes
 {
     /* Checkpoints must not come to outweigh the events between them. */
     return size_bytes >= 2 * recorder->checkpoint_bytes &&
-           (size_bytes >= MOST_SEGMENT_BYTES || size_bytes >= recorder->cap_bytes / 4);
+           (size_bytes >= MOST_SEGMENT_BYTES || recorder->unpacked_bytes >= MOST_UNPACKED_BYTES ||
+            size_bytes >= recorder->cap_bytes / 4);
 }
 
 int recorder_flush(struct recorder *recorder, const struct ledger *ledger)

@@ -13,7 +13,7 @@ struct segment_size {
 
 struct recorder {
     char *folder;
-    uint64_t cap_bytes, checkpoint_bytes;
+    uint64_t cap_bytes, checkpoint_bytes, unpacked_bytes; /* the last two: of the newest segment */
     bool can_append; /* false before the first flush, and after an error */
     uint32_t last_number;
     VECTOR_OF(struct segment_size) segments;

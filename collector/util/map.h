@@ -19,7 +19,9 @@ struct map_pair {
 
 static inline size_t map_home(const struct map *map, uint64_t key)
 {
-    return (size_t)(((key ^ key >> 29) * 0x9e3779b97f4a7c15U) >> 32) & map->mask;
+    /* Two rounds: with one, addresses at a fixed stride fall into long runs. */
+    uint64_t hash = key * 0x9e3779b97f4a7c15U;
+    return (size_t)(((hash ^ hash >> 32) * 0xd6e8feb86659fd93U) >> 32) & map->mask;
 }
 
 /* The entry with this key, or the empty one where it would go. */

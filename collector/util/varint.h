@@ -12,7 +12,7 @@
 #define VARINT_MARKS UINT64_C(0x8080808080808080)
 
 /* Needs room for VARINT_MAX_BYTES. Returns the byte after the number. */
-static inline char *varint_write(char *out, uint64_t value)
+static inline __attribute__((always_inline)) char *varint_write(char *out, uint64_t value)
 {
     if (value < 0x80) {
         *out = (char)value;
@@ -51,7 +51,7 @@ static inline size_t cursor_left(const struct cursor *cursor)
     return (size_t)(cursor->end - cursor->at);
 }
 
-static inline uint64_t varint_read(struct cursor *cursor)
+static inline __attribute__((always_inline)) uint64_t varint_read(struct cursor *cursor)
 {
     uint64_t value = 0, word = VARINT_MARKS;
 
