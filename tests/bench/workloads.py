@@ -56,8 +56,8 @@ def decoding():
     def step():
         token, cache = prompt, None
         for _ in range(NEW_TOKENS):
-            output = model(token, past_key_values=cache, use_cache=True)
-            token, cache = output.logits[:, -1:].argmax(-1), output.past_key_values
+            output = model(token, cache=cache, use_cache=True)
+            token, cache = output.logits[:, -1:].argmax(-1), output.cache
 
     return step
 
