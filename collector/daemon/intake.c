@@ -12,6 +12,7 @@
 #define MOST_REQUEST_BYTES (128 << 10)
 #define BUSY_POLL_MS 5
 #define IDLE_POLL_MS 20
+#define BUSY_SLOTS 3072
 #define FIRST_CLIENT_NS (5 * SECOND_NS)
 #define POSITION_WAIT_NS SECOND_NS
 #define ANSWER_TIMEOUT_NS (2 * SECOND_NS)
@@ -190,19 +191,30 @@ static void on_termination(int signal)
     asked_to_stop = true;
 }
 
+/* Each wake-up costs the job too, through the caches that we share, so at the rates of real jobs we
+ * come seldom. A ring that has just filled a slice may fill up before then. */
+static int poll_ms(uint64_t slots, uint64_t slots_before)
+{
+    if (slots >= RING_SLICE_SLOTS)
+        return 0;
+    return slots_before >= RING_SLICE_SLOTS || slots >= BUSY_SLOTS || queue_is_full()
+               ? BUSY_POLL_MS
+               : IDLE_POLL_MS;
+}
+
 void intake_run(int listen_fd)
 {
-    uint64_t stay_until_ns = clock_now_ns() + FIRST_CLIENT_NS, leave_at_ns = UINT64_MAX, slots = 0;
+    uint64_t stay_until_ns = clock_now_ns() + FIRST_CLIENT_NS, leave_at_ns = UINT64_MAX;
+    uint64_t slots = 0, slots_before = 0;
 
     sigaction(SIGTERM, &(struct sigaction){.sa_handler = on_termination}, NULL);
     fcntl(listen_fd, F_SETFL, O_NONBLOCK);
     for (uint64_t now_ns = 0;
          now_ns < leave_at_ns && (peers_count() || clients.count || now_ns < stay_until_ns);
          now_ns = clock_now_ns()) {
-        if (serve_sockets(listen_fd, slots >= RING_SLICE_SLOTS  ? 0
-                                     : slots || queue_is_full() ? BUSY_POLL_MS
-                                                                : IDLE_POLL_MS))
+        if (serve_sockets(listen_fd, poll_ms(slots, slots_before)))
             stay_until_ns = 0;
+        slots_before = slots;
         slots = peers_drain(false);
         if (asked_to_stop && leave_at_ns == UINT64_MAX)
             leave_at_ns = clock_now_ns() + TERMINATION_GRACE_NS;

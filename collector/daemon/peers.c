@@ -13,6 +13,7 @@
 struct peer {
     int pid, pid_fd;
     struct ring_reader reader;
+    size_t last_batch_bytes;
     bool is_watched;
     cJSON *ending;
 };
@@ -41,10 +42,15 @@ static uint64_t drain(struct peer *peer, enum drain_extent extent)
 
     if (!peer->reader.ring)
         return 0;
+    if (peer->last_batch_bytes) /* growing by doubling would copy it all once more */
+        VECTOR_RESERVE(&message.batch, peer->last_batch_bytes + peer->last_batch_bytes / 8);
     message.lost = ring_reader_drain(&peer->reader, extent, &message.batch);
+    peer->last_batch_bytes = message.batch.count;
     message.position = peer->reader.tail;
     if (message.position != before || message.lost)
         queue_push(&message);
+    else
+        VECTOR_FREE(&message.batch);
     return message.position - before;
 }
 

@@ -36,7 +36,7 @@ void card_copy(struct card *to, const struct card *from)
     VECTOR_ASSIGN(&to->neighbours, &from->neighbours);
 }
 
-static struct owner *owner_named(struct card *card, uint64_t name)
+static inline struct owner *owner_named(struct card *card, uint64_t name)
 {
     VECTOR_EACH(owner, &card->owners)
         if (owner->name == name)

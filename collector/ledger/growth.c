@@ -13,6 +13,7 @@ void growth_free(struct growth *growth)
         VECTOR_FREE(&line->floors);
     VECTOR_FREE(&growth->lines);
     VECTOR_FREE(&growth->leaks);
+    VECTOR_FREE(&growth->by_stack);
     map_free(&growth->indices);
 }
 
@@ -29,7 +30,8 @@ void growth_restart(struct growth *growth)
     }
 }
 
-static struct line_growth *line_of(struct growth *growth, uint64_t site)
+static __attribute__((noinline)) void look_up_line(struct growth *growth, uint64_t stack,
+                                                   uint64_t site)
 {
     struct map_pair *index = MAP_INSERT(&growth->indices, struct map_pair, (site + 1) ?: 1);
 
@@ -37,7 +39,17 @@ static struct line_growth *line_of(struct growth *growth, uint64_t site)
         VECTOR_ADD(&growth->lines);
         index->value = growth->lines.count;
     }
-    return &growth->lines.items[index->value - 1];
+    if (stack >= growth->by_stack.count)
+        VECTOR_EXTEND(&growth->by_stack, stack + 1 - growth->by_stack.count);
+    growth->by_stack.items[stack] = (uint32_t)index->value;
+}
+
+static struct line_growth *line_of(struct growth *growth, const struct catalog *catalog,
+                                   uint64_t stack)
+{
+    if (stack >= growth->by_stack.count || !growth->by_stack.items[stack])
+        look_up_line(growth, stack, catalog_stack(catalog, stack)->site);
+    return &growth->lines.items[growth->by_stack.items[stack] - 1];
 }
 
 static void raise_floor(struct line_growth *line, uint64_t step)
@@ -92,7 +104,7 @@ static void lower_floor(struct growth *growth, struct line_growth *line)
 void growth_note(struct growth *growth, const struct catalog *catalog,
                  const struct tally *allocated, uint64_t stack, struct share change, uint64_t step)
 {
-    struct line_growth *line = line_of(growth, catalog_stack(catalog, stack)->site);
+    struct line_growth *line = line_of(growth, catalog, stack);
     uint64_t stack_bytes = allocated->rows.items[stack].now.bytes;
 
     line->facts.now.bytes += change.bytes;

@@ -35,7 +35,8 @@ typedef VECTOR_OF(struct leak) leak_list;
 
 struct growth {
     VECTOR_OF(struct line_growth) lines;
-    struct map indices;  /* 1 + a site's frame -> 1 + its index in `lines` */
+    struct map indices;           /* 1 + a site's frame -> 1 + its index in `lines` */
+    VECTOR_OF(uint32_t) by_stack; /* the same, or 0 until looked up; not in a checkpoint */
     leak_list leaks;     /* as of the last step's start: a job frees everything as it exits */
     uint64_t has_fallen; /* a long rise has been freed since */
 };

@@ -317,7 +317,7 @@ static uint64_t first_number(const struct ledger *ledger, const char *const *nam
     for (; *names; names++) {
         const char *text = ledger_label(ledger, *names);
         size_t digits = strspn(text, "0123456789");
-        if (digits && digits < 10 && !text[digits])
+        if (digits && digits < 10 && digits == strlen(text))
             return strtoull(text, NULL, 10);
     }
     return UNKNOWN;

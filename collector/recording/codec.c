@@ -2,6 +2,20 @@
 
 #define HAS_PAYLOAD 0x80 /* in the kind's byte */
 
+/* Nearly every record is a block whose fields fit in two words, and takes no varint. In place of a
+ * kind, it begins with SHORT_BLOCK and these two bits. */
+#define SHORT_BLOCK 0x7c
+#define SHORT_IS_FREE 2
+#define SHORT_HAS_TOTAL 1
+#define SHORT_BYTES 16
+#define STACK_BITS 20
+#define SIZE_BITS 36
+#define ADDRESS_BITS 48
+#define LOW_BITS(word, count) ((word) & ((UINT64_C(1) << (count)) - 1))
+
+_Static_assert(FLAG_HAS_TOTAL == SHORT_HAS_TOTAL && RECORD_FREE == RECORD_ALLOC + 1,
+               "the two bits are copied as they are");
+
 /* A record's fields, in the order of the bits that say which are not zero. */
 enum field {
     FIELD_FLAGS,
@@ -13,7 +27,7 @@ enum field {
 };
 
 /* The framework's running total is stored as its distance from this, which is nearly always 0. */
-static uint64_t *predict_total(struct prediction *last, const struct record *record)
+static inline uint64_t *predict_total(struct prediction *last, const struct record *record)
 {
     if ((record->kind != RECORD_ALLOC && record->kind != RECORD_FREE) ||
         !(record->flags & FLAG_HAS_TOTAL))
@@ -25,8 +39,7 @@ static uint64_t *predict_total(struct prediction *last, const struct record *rec
 }
 
 /* Returns the byte after it. */
-static inline __attribute__((always_inline)) char *put_field(char *out, unsigned *present,
-                                                             enum field field, uint64_t value)
+static char *put_field(char *out, unsigned *present, enum field field, uint64_t value)
 {
     if (!value)
         return out;
@@ -34,24 +47,16 @@ static inline __attribute__((always_inline)) char *put_field(char *out, unsigned
     return varint_write(out, value);
 }
 
-void encoder_add(struct encoder *encoder, const struct record *record, struct payload payload)
+static __attribute__((noinline)) void put_long(byte_vector *out, const struct record *record,
+                                               uint64_t third_word, struct payload payload)
 {
-    uint64_t *total = predict_total(&encoder->last, record), time = record->time_ns / TIME_UNIT_NS;
-    uint64_t third_word = total ? zigzag(record->block.total_bytes - *total) : record->words[2];
-    byte_vector *out = &encoder->fields;
     unsigned present = 0;
-
-    varint_append(&encoder->times, zigzag(time - encoder->last.time));
-    encoder->last.time = time;
-    if (total)
-        *total = record->block.total_bytes;
 
     VECTOR_RESERVE(out, out->count + 2 + (FIELD_COUNT + 1) * VARINT_MAX_BYTES + payload.size);
     char *head = out->items + out->count;
     char *end = put_field(head + 2, &present, FIELD_FLAGS, record->flags);
     end = put_field(end, &present, FIELD_DEVICE, record->device);
     end = put_field(end, &present, FIELD_STACK, record->stack);
-#pragma GCC unroll 5
     for (unsigned i = 0; i < RECORD_WORDS; i++)
         end = put_field(end, &present, FIELD_WORDS + i,
                         FIELD_WORDS + i == FIELD_TOTAL ? third_word : record->words[i]);
@@ -62,6 +67,39 @@ void encoder_add(struct encoder *encoder, const struct record *record, struct pa
         *end++ = 0;
     }
     out->count = (size_t)(end - out->items);
+}
+
+static bool is_short(const struct record *record, uint64_t third_word, struct payload payload)
+{
+    return !((record->kind - RECORD_ALLOC) >> 1 | (record->flags & ~FLAG_HAS_TOTAL) |
+             record->stack >> STACK_BITS | record->block.size_bytes >> SIZE_BITS |
+             record->block.address >> ADDRESS_BITS | third_word | record->words[3] |
+             record->words[4] | payload.size);
+}
+
+static void put_short(byte_vector *out, const struct record *record)
+{
+    uint64_t tag = SHORT_BLOCK | (record->kind == RECORD_FREE ? SHORT_IS_FREE : 0) | record->flags;
+    uint64_t words[] = {tag | (uint64_t)record->stack << 8 |
+                            record->block.size_bytes << (8 + STACK_BITS),
+                        record->block.address | (uint64_t)record->device << ADDRESS_BITS};
+
+    VECTOR_APPEND(out, words, SHORT_BYTES);
+}
+
+void encoder_add(struct encoder *encoder, const struct record *record, struct payload payload)
+{
+    uint64_t *total = predict_total(&encoder->last, record), time = record->time_ns / TIME_UNIT_NS;
+    uint64_t third_word = total ? zigzag(record->block.total_bytes - *total) : record->words[2];
+
+    if (total)
+        *total = record->block.total_bytes;
+    if (is_short(record, third_word, payload))
+        put_short(&encoder->fields, record);
+    else
+        put_long(&encoder->fields, record, third_word, payload);
+    varint_append(&encoder->times, zigzag(time - encoder->last.time));
+    encoder->last.time = time;
 }
 
 void encoder_finish(struct encoder *encoder, byte_vector *chunk)
@@ -103,35 +141,56 @@ void decoder_start(struct decoder *decoder, const char *chunk, size_t size)
         *decoder = (struct decoder){{in.at, in.at + times_size}, {in.at + times_size, in.end}};
 }
 
+/* Leaves in the third word what was stored there. */
+static __attribute__((noinline)) void read_long(struct cursor *in, struct record *record,
+                                                struct payload *payload)
+{
+    uint8_t kind = (uint8_t)*in->at++, present = (uint8_t)*in->at++;
+    uint64_t fields[FIELD_COUNT];
+
+    for (unsigned i = 0; i < FIELD_COUNT; i++)
+        fields[i] = present & 1U << i ? varint_read(in) : 0;
+    *record = (struct record){kind & ~HAS_PAYLOAD, (uint8_t)fields[FIELD_FLAGS],
+                              (uint16_t)fields[FIELD_DEVICE], (uint32_t)fields[FIELD_STACK]};
+    memcpy(record->words, fields + FIELD_WORDS, sizeof record->words);
+    if (kind & HAS_PAYLOAD)
+        *payload = read_payload(in);
+}
+
+static void read_short(struct cursor *in, struct record *record)
+{
+    uint64_t words[2];
+
+    memcpy(words, in->at, SHORT_BYTES);
+    in->at += SHORT_BYTES;
+    *record = (struct record){
+        words[0] & SHORT_IS_FREE ? RECORD_FREE : RECORD_ALLOC, words[0] & SHORT_HAS_TOTAL,
+        (uint16_t)(words[1] >> ADDRESS_BITS), (uint32_t)LOW_BITS(words[0] >> 8, STACK_BITS),
+        .block = {LOW_BITS(words[1], ADDRESS_BITS), words[0] >> (8 + STACK_BITS)}};
+}
+
 bool decoder_next(struct decoder *decoder, struct record *record, struct payload *payload)
 {
-    struct cursor in = decoder->fields;
-    uint64_t fields[FIELD_COUNT] = {0};
+    struct cursor *in = &decoder->fields;
 
-    if (in.failed || cursor_left(&in) < 2) {
-        decoder->fields.failed |= cursor_left(&in) != 0;
+    if (in->failed || in->at == in->end)
+        return false;
+    bool is_short = (*in->at & ~(SHORT_IS_FREE | SHORT_HAS_TOTAL)) == SHORT_BLOCK;
+    if (cursor_left(in) < (is_short ? SHORT_BYTES : 2)) {
+        in->failed = true;
         return false;
     }
-    uint8_t kind = (uint8_t)*in.at++, present = (uint8_t)*in.at++;
-#pragma GCC unroll 8
-    for (unsigned i = 0; i < FIELD_COUNT; i++)
-        fields[i] = present & 1U << i ? varint_read(&in) : 0;
-    decoder->last.time += unzigzag(varint_read(&decoder->times));
+    *payload = NO_PAYLOAD;
+    if (is_short)
+        read_short(in, record);
+    else
+        read_long(in, record, payload);
 
-    record->kind = kind & ~HAS_PAYLOAD;
-    record->flags = (uint8_t)fields[FIELD_FLAGS];
-    record->device = (uint16_t)fields[FIELD_DEVICE];
-    record->stack = (uint32_t)fields[FIELD_STACK];
-    record->time_ns = decoder->last.time * TIME_UNIT_NS;
-#pragma GCC unroll 5
-    for (unsigned i = 0; i < RECORD_WORDS; i++)
-        record->words[i] = fields[FIELD_WORDS + i];
     uint64_t *total = predict_total(&decoder->last, record);
     if (total)
-        record->block.total_bytes = *total += unzigzag(fields[FIELD_TOTAL]);
-
-    *payload = kind & HAS_PAYLOAD ? read_payload(&in) : NO_PAYLOAD;
-    in.failed |= decoder->times.failed;
-    decoder->fields = in;
-    return !in.failed;
+        record->block.total_bytes = *total += unzigzag(record->words[2]);
+    decoder->last.time += unzigzag(varint_read(&decoder->times));
+    record->time_ns = decoder->last.time * TIME_UNIT_NS;
+    in->failed |= decoder->times.failed;
+    return !in->failed;
 }

@@ -147,9 +147,11 @@ static struct segment_size *newest_segment(const struct recorder *recorder)
 
 static void append_events(struct recorder *recorder)
 {
-    byte_vector packed = {0};
+    byte_vector packed = {0}, none = {0};
 
-    pack_chunk(&packed, &recorder->chunk, &recorder->previous_chunk);
+    /* A full chunk has repeats of its own, and indexing a prefix would cost more than packing. */
+    pack_chunk(&packed, &recorder->chunk,
+               recorder->chunk.count < FULL_CHUNK_BYTES ? &recorder->previous_chunk : &none);
     recorder->can_append = append(recorder, newest_segment(recorder), &packed) == 0;
     recorder->unpacked_bytes += recorder->chunk.count;
 

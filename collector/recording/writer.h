@@ -6,6 +6,8 @@
 #include "ledger/ledger.h"
 #include "recording/codec.h"
 
+#define FULL_CHUNK_BYTES ((size_t)1 << 20)
+
 struct segment_size {
     uint32_t number;
     uint64_t size_bytes;
@@ -34,7 +36,7 @@ static inline void recorder_add(struct recorder *recorder, const struct record *
 static inline bool recorder_is_full(const struct recorder *recorder)
 {
     size_t size = recorder->encoder.fields.count;
-    return size >= (size_t)1 << 20 || size >= recorder->cap_bytes;
+    return size >= FULL_CHUNK_BYTES || size >= recorder->cap_bytes;
 }
 
 /* Writes what was added. `ledger` must have had exactly the same records, as it may become the next

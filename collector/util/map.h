@@ -53,7 +53,22 @@ static inline void *map_insert(struct map *map, size_t entry_size, uint64_t key)
     return entry;
 }
 
-void map_remove(struct map *map, size_t entry_size, void *entry);
+/* Shifts later entries back over the hole, so that a long run leaves no tombstones. */
+static inline void map_remove(struct map *map, size_t entry_size, void *entry)
+{
+    size_t words = entry_size / sizeof *map->words;
+    size_t hole = (size_t)((uint64_t *)entry - map->words) / words;
+
+    for (size_t at = (hole + 1) & map->mask; map->words[at * words]; at = (at + 1) & map->mask) {
+        size_t home = map_home(map, map->words[at * words]);
+        if (((at - home) & map->mask) >= ((at - hole) & map->mask)) {
+            memcpy(map->words + hole * words, map->words + at * words, entry_size);
+            hole = at;
+        }
+    }
+    memset(map->words + hole * words, 0, entry_size);
+    map->count--;
+}
 
 /* The entry after `previous` (NULL: the first), in no useful order; NULL at the end. */
 void *map_next(const struct map *map, size_t entry_size, const void *previous);

@@ -52,7 +52,8 @@ enum record_kind {
     RECORD_END = 41,         /* end */
     RECORD_ALERT = 42,       /* alert; texts: the sentence */
 
-    /* Only in the ring. The collector turns these into strings, frames and stacks. */
+    /* Only in the ring. The collector turns these into strings, frames and stacks, so
+     * recordings are free to use the numbers from 64 on for other things. */
     RECORD_DEFINE_MODULE = 64,       /* module; texts: path */
     RECORD_DEFINE_PYTHON_FRAME = 65, /* definition: key, line; texts: file, function */
     RECORD_DEFINE_PYTHON_STACK = 66, /* definition: key; keys of frames or stacks to chain */

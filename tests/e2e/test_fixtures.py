@@ -22,6 +22,9 @@ def test_format_1_opens_whole(profiler, pattern, options):
         (12, 384 * MIB),
         (11, 100 * MIB),
     ]
+    tensors = device_of(process, "cuda:1")
+    assert (tensors["peak_allocated_bytes"], tensors["live_bytes"]) == (1536, 512)
+    assert device_of(process, "cpu")["live_bytes"] == 4096
     (oom,) = process["ooms"]
     assert (oom["requested_bytes"], oom["outcome"]) == (32 * MIB, "fatal")
     assert oom["site"]["source"] == "while runtime.cudaMalloc(*request(32)) == 0:"

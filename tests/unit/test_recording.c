@@ -244,6 +244,48 @@ TEST(a_flush_that_failed_is_mended_by_the_next)
     assert_reads_as(folder, READ_FROM_LAST_CHECKPOINT, &live);
 }
 
+/* A block with one bit set in one field, which passes each limit of the short form. */
+static struct record block_with_bit(unsigned number)
+{
+    unsigned bit = number % 64, field = number / 64 % 8, variant = number / 512;
+    struct record record = {variant & 1 ? RECORD_FREE : RECORD_ALLOC,
+                            variant & 2 ? FLAG_HAS_TOTAL : 0, .time_ns = number * TIME_UNIT_NS};
+
+    if (field < RECORD_WORDS)
+        record.words[field] = UINT64_C(1) << bit;
+    else if (field == RECORD_WORDS)
+        record.stack = UINT32_C(1) << bit % 32;
+    else if (field == RECORD_WORDS + 1)
+        record.device = (uint16_t)(1U << bit % 16);
+    else
+        record.flags |= 1U << bit % 8;
+    return record;
+}
+
+TEST(blocks_read_back_whether_or_not_they_fit_the_short_form)
+{
+    struct encoder encoder = {0};
+    struct decoder decoder;
+    struct record read, written;
+    struct payload payload;
+    byte_vector chunk = {0};
+
+    for (unsigned number = 0; number < 2048; number++) {
+        written = block_with_bit(number);
+        encoder_add(&encoder, &written, NO_PAYLOAD);
+    }
+    encoder_finish(&encoder, &chunk);
+    decoder_start(&decoder, chunk.items, chunk.count);
+    for (unsigned number = 0; number < 2048; number++) {
+        written = block_with_bit(number);
+        assert_true(decoder_next(&decoder, &read, &payload));
+        assert_memory_equal(&read, &written, sizeof read);
+    }
+    assert_false(decoder_next(&decoder, &read, &payload) || decoder.fields.failed);
+    encoder_free(&encoder);
+    VECTOR_FREE(&chunk);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -254,6 +296,7 @@ int main(void)
         cmocka_unit_test(the_size_cap_drops_old_events_but_nothing_from_the_ledger),
         cmocka_unit_test(a_file_cut_or_changed_anywhere_is_true_up_to_the_damage_and_says_so),
         cmocka_unit_test(a_mangled_checkpoint_is_refused_or_safe_to_report_on),
+        cmocka_unit_test(blocks_read_back_whether_or_not_they_fit_the_short_form),
         cmocka_unit_test(a_flush_that_failed_is_mended_by_the_next),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
