@@ -3,8 +3,9 @@
 #include <pthread.h>
 
 #define FIRST_TABLE_ENTRIES 512
-#define MOST_TABLE_ENTRIES 65536
+#define MOST_TABLE_ENTRIES 262144
 #define ARENA_BYTES ((size_t)8 << 20)
+#define MOST_REFUSALS (1 << 22)
 #define PARKING_PLACES 16
 
 /* DataParallel starts new threads for every forward pass. glibc gives them the old stacks, so a
@@ -61,19 +62,22 @@ void table_put(struct table *table, uint64_t key, uint64_t value)
 static void forget_native_stacks(struct stack_cache *cache)
 {
     table_clear(&cache->native);
-    cache->arena_used = 0;
+    cache->arena_used = cache->refusals = 0;
 }
 
-void *cache_allocate(struct stack_cache *cache, size_t size)
+bool cache_has_room(struct stack_cache *cache, size_t size)
 {
     if (!cache->arena)
         cache->arena = malloc(ARENA_BYTES); /* only the pages that we touch cost anything */
     if (!cache->arena)
-        return NULL;
-    if (cache->arena_used + size > ARENA_BYTES)
-        forget_native_stacks(cache);
-    cache->arena_used += size;
-    return cache->arena + cache->arena_used - size;
+        return false;
+    if (cache->arena_used + size <= ARENA_BYTES && cache->native.count + 2 < MOST_TABLE_ENTRIES / 2)
+        return true;
+    /* A loop over more stacks than fit would never meet one again if we forgot them at once. */
+    if (++cache->refusals < MOST_REFUSALS)
+        return false;
+    forget_native_stacks(cache);
+    return true;
 }
 
 static void cache_destroy(struct stack_cache *cache)

@@ -35,9 +35,11 @@ struct stack_cache {
     uintptr_t stack_low, stack_high;
     struct table sent;   /* keys whose definitions are in the ring */
     struct table python; /* a hash of code and instruction pointers -> the Python stack's key */
-    struct table native; /* context and stack pointer -> a list of remembered native stacks */
-    char *arena;         /* holds those lists */
-    size_t arena_used;
+    struct table native; /* a context -> its remembered native stacks; a hash of slots -> them */
+    char *arena;         /* holds both */
+    size_t arena_used, refusals;
+    uint32_t frame_count;
+    const char *frames[MAX_PYTHON_FRAMES + 1]; /* of the last Python stack; only ever prefetched */
     uint64_t scratch[MAX_PYTHON_FRAMES + 1];
 };
 
@@ -54,5 +56,13 @@ static inline struct stack_cache *cache_get(void)
     return cache_refresh();
 }
 
-/* Room for a remembered stack, or NULL. When the arena is full, all earlier ones are forgotten. */
-void *cache_allocate(struct stack_cache *cache, size_t size);
+/* Whether another stack can be remembered. After many refusals it forgets them all, in case the job
+ * has moved on to others. */
+bool cache_has_room(struct stack_cache *cache, size_t size);
+
+/* Part of that room. */
+static inline void *cache_take(struct stack_cache *cache, size_t size)
+{
+    cache->arena_used += size;
+    return cache->arena + cache->arena_used - size;
+}

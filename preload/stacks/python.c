@@ -217,13 +217,19 @@ static uint64_t key_of_frames(struct stack_cache *cache, const char *innermost)
     uint64_t hash = atomic_load_explicit(&code_epoch, memory_order_acquire);
     int depth = 0;
 
+    /* Each frame leads to the next, so their cache misses would come one by one. Most are where
+     * they were the last time. */
+    for (uint32_t last = 0; last < cache->frame_count; last++)
+        __builtin_prefetch(cache->frames[last]);
     hash = hash_mix(0, hash);
     for (const char *frame = innermost; frame && depth <= MAX_PYTHON_FRAMES; depth++) {
+        cache->frames[depth] = frame + at.frame_previous;
         uint64_t instruction = (uintptr_t)python_pointer_at(frame, at.frame_instruction);
         uint64_t code = (uintptr_t)python_pointer_at(frame, at.frame_code);
         hash = hash_mix(hash, code * 0xd6e8feb86659fd93U + (instruction & instruction_mask));
         frame = python_pointer_at(frame, at.frame_previous);
     }
+    cache->frame_count = (uint32_t)depth;
 
     uint64_t key = table_get(&cache->python, hash);
     if (unlikely(!key) && (key = define_frames(cache, innermost)))

@@ -9,12 +9,13 @@
 
 #define MOST_CANDIDATES 16
 #define OP_BYTES 256
+#define PAGE_BITS 12
 
 struct remembered {
     const struct remembered *next; /* an older one with the same context and anchor */
     uint64_t key;
     uint32_t candidates, slot_count;
-    uint64_t slots[];
+    const uint64_t *slots; /* shared: compiled models reach the same native stack from many lines */
 };
 
 struct modules {
@@ -47,10 +48,28 @@ static bool note_module(const struct object *object, void *context)
     return modules->found_count == MAX_NATIVE_FRAMES;
 }
 
+/* No two modules share a page. */
+static uint64_t page_key(uint64_t address)
+{
+    return hash_mix(RECORD_DEFINE_STACK, address >> PAGE_BITS);
+}
+
+static bool has_new_pages(const struct stack_cache *cache, const uint64_t *addresses,
+                          uint32_t count)
+{
+    for (uint32_t at = 0; at < count; at++)
+        if (!table_get(&cache->sent, page_key(addresses[at])))
+            return true;
+    return false;
+}
+
 /* The job may be gone before the collector could read its maps, so it says where its code is.
  * Sending may wait, so it comes after the walk, which holds the loader's lock. */
 static bool define_modules(struct stack_cache *cache, const uint64_t *addresses, uint32_t count)
 {
+    if (!has_new_pages(cache, addresses, count))
+        return true;
+
     struct modules *modules = malloc(sizeof *modules);
     bool sent = true;
 
@@ -72,6 +91,8 @@ static bool define_modules(struct stack_cache *cache, const uint64_t *addresses,
         free(module->path);
     }
     free(modules);
+    for (uint32_t at = 0; sent && at < count; at++)
+        table_put(&cache->sent, page_key(addresses[at]), 1);
     return sent;
 }
 
@@ -126,13 +147,17 @@ static void remember(struct stack_cache *cache, uint64_t context, uint64_t key,
                      const struct unwinding *unwinding)
 {
     size_t slots_size = unwinding->slot_count * sizeof *unwinding->slots;
-    struct remembered *stack = cache_allocate(cache, sizeof *stack + slots_size);
+    uint64_t slots_key = hash_bytes(0, unwinding->slots, slots_size);
+    const uint64_t *slots = (const uint64_t *)table_get(&cache->native, slots_key);
 
-    if (!stack)
-        return;
+    if (!slots) {
+        slots = memcpy(cache_take(cache, slots_size), unwinding->slots, slots_size);
+        table_put(&cache->native, slots_key, (uintptr_t)slots);
+    }
     const struct remembered *next = candidates_for(cache, context);
-    *stack = (struct remembered){next, key, next ? next->candidates + 1 : 1, unwinding->slot_count};
-    memcpy(stack->slots, unwinding->slots, slots_size);
+    struct remembered *stack = cache_take(cache, sizeof *stack);
+    *stack = (struct remembered){next, key, next ? next->candidates + 1 : 1, unwinding->slot_count,
+                                 slots};
     table_put(&cache->native, context, (uintptr_t)stack);
 }
 
@@ -151,7 +176,8 @@ static SLOW_PATH uint64_t unwind_and_define(struct stack_cache *cache, uint64_t 
     uint64_t context = context_of(python_key, anchor, caller);
     const struct remembered *others = candidates_for(cache, context);
     if ((uintptr_t)anchor < cache->stack_low || (uintptr_t)anchor >= cache->stack_high ||
-        (others && others->candidates >= MOST_CANDIDATES))
+        (others && others->candidates >= MOST_CANDIDATES) ||
+        !cache_has_room(cache, sizeof(struct remembered) + sizeof unwinding->slots))
         anchor = NULL;
 
     unwinding->address_count = unwinding->slot_count = 0;
