@@ -142,7 +142,7 @@ soak: ## Set up, build, and check the books after SOAK_EVENTS events from 8 proc
 
 bench: ## Set up, build, and measure us beside our peers; takes BENCH_ARGS
 	$(SETUP) bench
-	$(MAKE) $(JOBS) all $(BUILD)/tests/flood
+	$(MAKE) $(JOBS) all $(BUILD)/tests/flood $(BUILD)/tests/libcounter.so
 	$(RUN_ENVIRONMENT) $(CACHE)/envs/torch-current/bin/python tests/bench/main.py $(BENCH_ARGS)
 
 .PHONY: bench-html
@@ -203,10 +203,17 @@ ifneq ($(filter lint-c,$(MAKECMDGOALS)),)
 lint-c: $(addprefix tidy/,$(filter %.c,$(FILES)))
 endif
 
+TIDY_FLAGS = $(LANGUAGE) $(GPU_HEADERS) $(CPPFLAGS) -fexceptions -I$(<D) -I$(dir $(<D)) -Ipreload \
+             -Icollector -Itools -isystem $(PYTHON_INCLUDE)
+
+# The analyzer takes minutes over the whole tree, so the cache remembers what has passed: a file
+# with all that it includes, under these checks and this version.
 tidy/%: %
-	$(call show,TIDY,$<)
-	$(DEV_BIN)/clang-tidy --quiet $< -- $(LANGUAGE) $(GPU_HEADERS) $(CPPFLAGS) -fexceptions \
-	    -I$(<D) -I$(dir $(<D)) -Ipreload -Icollector -Itools -isystem $(PYTHON_INCLUDE)
+	mkdir -p $(CACHE)/tidy
+	passed=$(CACHE)/tidy/$$({ $(CC) -E -C -dD $(TIDY_FLAGS) $<; \
+	    cat $< .clang-tidy tests/requirements/dev.txt; } | sha256sum | cut -c-64); \
+	test -e $$passed || { echo '  TIDY   $<'; \
+	    $(DEV_BIN)/clang-tidy --quiet $< -- $(TIDY_FLAGS) && touch $$passed; }
 
 # ---- The rest
 

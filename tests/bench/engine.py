@@ -117,9 +117,8 @@ def start_up(rounds=300):
 
 
 def main():
-    print(
-        f"{'':<30}{'Job, by the clock':<26}{'Collector':<26}{'Replay':<26}{'Report':>8}{'Collector':>11}"
-    )
+    rates = "".join(f"{name:<26}" for name in ("Job, by the clock", "Collector", "Replay"))
+    print(f"{'':<30}{rates}{'Report':>8}{'Collector':>11}")
     show("10 million events", 10_000_000)
     show("100 million events", 100_000_000, repeats=1)
     for threads in 2, 4, 8:

@@ -27,6 +27,7 @@ test       | golang-go     | have go                            | Go, for its pp
 test       | nodejs        | have node                          | Node.js, to run Perfetto on our traces
 test       | procps        | have pgrep                         | ps and pgrep
 test       | man-db        | have man                           | man, to read our page
+bench lint | valgrind      | have_header valgrind/callgrind.h   | Valgrind, to count instructions
 lint       | shellcheck    | have shellcheck                    | ShellCheck
 aarch64    | g++-aarch64-linux-gnu | have aarch64-linux-gnu-g++ | a cross-compiler for aarch64
 aarch64    | qemu-user     | have qemu-aarch64                  | QEMU, to run what that builds
