@@ -14,6 +14,9 @@
 #define LARGE_SHARE 5
 #define LEAK_SHARE 25
 
+/* Tensors explain a kill only if they are this share of the RSS. */
+#define TENSORS_SHARE 8
+
 struct inquiry {
     const struct job *job;
     const struct ledger *ledger;
@@ -289,11 +292,34 @@ static struct suspect blame_the_host(const struct inquiry *inquiry)
 {
     const struct oom *oom = inquiry->oom;
     struct suspect largest = largest_of(CAUSE_HOST_MEMORY, inquiry->ledger, &oom->holdings);
+    uint64_t rss_bytes = inquiry->ledger->process.rss_bytes;
 
     if (oom->facts.stack && (oom->facts.requested_bytes == UNKNOWN ||
                              oom->facts.requested_bytes >= largest.share.bytes))
         return the_request(inquiry, CAUSE_HOST_MEMORY, largest.bytes);
+    /* Python's objects and NumPy's arrays have no line, and a few tensors beside them are innocent.
+     */
+    if (oom->facts.reporter == REPORTER_KERNEL && rss_bytes != UNKNOWN &&
+        largest.bytes < rss_bytes / TENSORS_SHARE)
+        return (struct suspect){CAUSE_HOST_MEMORY, largest.bytes};
     return largest;
+}
+
+/* The job's other processes that ran on the same host at the failure. */
+static struct share company_of(const struct inquiry *inquiry)
+{
+    const char *host = ledger_text(inquiry->ledger, inquiry->ledger->process.host);
+    uint64_t time_ns = inquiry->oom->facts.time_ns;
+    struct share company = {0};
+
+    VECTOR_EACH(member, &(inquiry->job->whole ?: inquiry->job)->members) {
+        const struct process *process = &member->ledger->process;
+        if (process->pid != inquiry->ledger->process.pid && process->peak_rss_bytes != UNKNOWN &&
+            process->start_ns <= time_ns && process->now_ns + SECOND_NS >= time_ns &&
+            strcmp(ledger_text(member->ledger, process->host), host) == 0)
+            share_add(&company, (struct share){process->peak_rss_bytes, 1});
+    }
+    return company;
 }
 
 struct verdict verdict_of(const struct job *job, const struct member *member, const struct oom *oom)
@@ -313,6 +339,7 @@ struct verdict verdict_of(const struct job *job, const struct member *member, co
                                                                : verdict->idle.releasable_bytes);
     if (!DEVICE_IS_GPU(facts->device)) {
         verdict->blamed = blame_the_host(&inquiry);
+        verdict->company = company_of(&inquiry);
     } else if (oom->card.figures.total_bytes != UNKNOWN && !member->ledger->process.lost_events) {
         line_up(&inquiry);
         enum cause cause = direct_cause(&inquiry);

@@ -35,6 +35,7 @@ struct verdict {
     struct suspect runners_up[CAUSE_COUNT]; /* largest first, ended by one with no bytes */
     uint64_t shortfall_bytes;               /* or UNKNOWN */
     uint64_t persistent_bytes;              /* what outlives a step */
+    struct share company; /* on the host: the job's other processes there, and their peak RSS */
     struct idle_summary idle;
     struct categories categories;
 };

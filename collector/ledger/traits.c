@@ -81,6 +81,18 @@ static bool is_plumbing(const struct catalog *catalog, const struct frame *frame
            (strstr(file, "/torch/") || !strstr(file, "-packages/"));
 }
 
+/* The depth just outside a process's own frames. A forked worker still has its parent's beyond. */
+static uint64_t own_frames_end(const struct catalog *catalog, const struct stack *stack)
+{
+    for (uint64_t depth = stack->count - stack->python_count; depth < stack->count; depth++) {
+        const struct frame *frame = catalog_stack_frame(catalog, stack, depth);
+        if (strcmp(catalog_text(catalog, frame->function), "_bootstrap") == 0 &&
+            strstr(catalog_text(catalog, frame->file), "/multiprocessing/"))
+            return depth;
+    }
+    return stack->count;
+}
+
 /* The anchor is the outer part of the stack, down to the line of the loop's body that is running.
  */
 static void find_anchor(const struct catalog *catalog, struct stack *stack)
@@ -89,7 +101,7 @@ static void find_anchor(const struct catalog *catalog, struct stack *stack)
              last = innermost;
 
     if (stack->python_count) {
-        for (last = stack->count;
+        for (last = own_frames_end(catalog, stack);
              last > innermost &&
              !hides_a_loop(catalog, catalog_stack_frame(catalog, stack, last - 1));)
             last--;

@@ -275,16 +275,32 @@ static struct explanation explain_host(const struct facts *facts)
         process->cgroup_limit_bytes == UNKNOWN
             ? copy("")
             : alloc_printf(" under a cgroup limit of %s", SIZE(process->cgroup_limit_bytes));
-    AUTO_FREE char *line = facts->verdict->blamed.ledger
-                               ? alloc_printf(" The line to look at is %s.", facts->place)
-                               : copy("");
+    struct share company = facts->verdict->company;
+    AUTO_FREE char *others = company.count
+                                 ? alloc_printf(" The job's %s other process%s there reached %s "
+                                                "more, counting shared pages in each.",
+                                                COUNT(company.count),
+                                                company.count == 1 ? "" : "es", SIZE(company.bytes))
+                                 : copy("");
+    const struct suspect *blamed = &facts->verdict->blamed;
+    const struct leak *leak = facts->oom->leaks.items;
+    const struct catalog *catalog = &facts->ledger->catalog;
+    bool is_leak =
+        blamed->ledger && facts->oom->leaks.count &&
+        catalog_site_key(catalog, leak->stack) == catalog_site_key(catalog, blamed->stack);
+    AUTO_FREE char *line =
+        is_leak ? explain_leak(facts->ledger, leak)
+        : blamed->ledger
+            ? alloc_printf("The line to look at is %s", facts->place)
+            : copy("The rest, such as Python's objects and NumPy's arrays, has no line");
 
-    return (struct explanation){alloc_printf("The host's memory ran out, not the GPU's. This "
-                                             "process's RSS peaked at %s%s, with %s in tensors.%s",
-                                             SIZE(process->peak_rss_bytes), limit,
-                                             SIZE(facts->blamed_bytes), line),
-                                copy("Load or keep less at once (smaller chunks, fewer DataLoader "
-                                     "workers, less pinned memory), or raise the limit.")};
+    return (struct explanation){
+        alloc_printf("The host's memory ran out, not the GPU's. This process's RSS peaked at %s%s, "
+                     "with %s in tensors. %s.%s",
+                     SIZE(process->peak_rss_bytes), limit, SIZE(facts->blamed_bytes), line, others),
+        alloc_printf("%sLoad or keep less at once (smaller chunks, fewer DataLoader workers, less "
+                     "pinned memory), or raise the limit.",
+                     is_leak ? "Bound whatever keeps that line's tensors, such as a cache. " : "")};
 }
 
 struct explanation explain_verdict(const struct ledger *ledger, const struct oom *oom,

@@ -11,9 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from harness import GIB, MIB, line_of
+from harness import GIB, MIB, PROGRAMS, line_of
 
 CASES = Path(__file__).parent / "cases"
+WORKERS = CASES / "oom_host_workers.py"
+CGROUP_LIMIT = 1500 * MIB
 SMALL_NEIGHBOUR = 60 * MIB
 
 NEIGHBOUR = """
@@ -292,6 +294,43 @@ def test_host_memory(case, name, device, requested):
     oom = case.fail(name, "host_memory")
     assert (oom["device"], oom["requested_bytes"]) == (device, requested)
     case.follow_advice("less|smaller|fewer")
+
+
+@pytest.fixture
+def under_a_limit(profiler, current_torch):
+    """Runs oom_host_workers.py in a mock cgroup, and gives its report."""
+    alone = ["unshare", "--mount", "--map-root-user"]
+    if subprocess.run([*alone, "true"], capture_output=True, check=False).returncode:
+        pytest.skip("needs a mount namespace")
+
+    def run(*arguments, status):
+        folder = profiler.new_folder()
+        how = profiler.launch([current_torch, WORKERS, *arguments], folder)
+        killer = [*alone, sys.executable, PROGRAMS / "cgroup_killer.py", str(CGROUP_LIMIT)]
+        result = subprocess.run(
+            **{**how, "args": killer + how["args"]}, capture_output=True, check=False
+        )
+        assert result.returncode == status, result.stderr
+        return profiler.report(folder)["processes"]
+
+    return run
+
+
+def test_the_kernel_kills_a_worker_that_caches_tensors(under_a_limit):
+    (worker,) = [process for process in under_a_limit(status=1) if process["ooms"]]
+    (oom,) = worker["ooms"]
+    assert (oom["cause"], oom["reported_by"], oom["outcome"]) == ("host_memory", "kernel", "fatal")
+    assert place(oom["culprit"]) == (str(WORKERS), line_of(WORKERS, "# culprit"))
+    assert worker["sampled"]["cgroup_limit_bytes"] == CGROUP_LIMIT
+    assert "keeps 4.00 MiB more each step" in oom["verdict"]
+    assert "2 other processes" in oom["verdict"]
+    assert "Bound" in oom["advice"]
+    assert not any(process["ooms"] for process in under_a_limit("fix", status=0))
+
+
+def test_a_worker_that_caches_bytes_has_no_tensor_blamed(under_a_limit):
+    (oom,) = [oom for process in under_a_limit("bytes", status=1) for oom in process["ooms"]]
+    assert (oom["cause"], oom["culprit"]) == ("host_memory", None)
 
 
 @pytest.mark.parametrize(
