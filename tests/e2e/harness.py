@@ -11,6 +11,7 @@ from pathlib import Path
 import emulation
 
 PROGRAMS = Path(__file__).parent / "programs"
+STARTUP = Path(__file__).parent / "startup"
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 TIMEOUT = 240
 
@@ -86,6 +87,8 @@ class Profiler:
             if not name.startswith(("GPUMEMPROF_", "PYTORCH_", "LD_PRELOAD", "CUDA_VISIBLE"))
         }
         chosen = {**inherited, "GPUMEMPROF_CHECK_STACKS": "1", **variables}
+        if (path := variables.get("PYTHONPATH", "")) is not None:
+            chosen["PYTHONPATH"] = f"{path}:{STARTUP}" if path else STARTUP
         return {name: str(value) for name, value in chosen.items() if value is not None}
 
     def new_folder(self):
