@@ -119,7 +119,8 @@ static inline void identity_add_command(struct identity *identity, int pid)
     text[size] = text[size + 1] = 0;
 
     const char *arguments = text + strlen(text) + 1;
-    text[strcspn(text, " ")] = 0; /* a process title may be a whole command line in one word */
+    if (access(text, F_OK) != 0) /* then it may be a title: a whole command line in one word */
+        text[strcspn(text, " ")] = 0;
     const char *slash = strrchr(text, '/');
     const char *program = slash ? slash + 1 : text;
     bool is_python =

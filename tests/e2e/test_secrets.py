@@ -99,6 +99,16 @@ def test_a_word_where_a_script_would_be_is_kept_only_if_it_is_one(profiler, prog
     assert_clean(run.folder)
 
 
+def test_a_path_with_spaces_is_not_cut_like_a_title(profiler):
+    folder = profiler.folder / "my project"
+    folder.mkdir()
+    (folder / "python3").symlink_to(sys.executable)
+    script = write_job(profiler).rename(folder / "train it.py")
+    run = profiler.run(folder / "python3", script, TOKEN, status=1, env=VARIABLES)
+    assert run.process()["command"] == f"python3 {script}"
+    assert_clean(run.folder)
+
+
 @pytest.mark.parametrize("source", ["argument", "url", "variable", "removed", "added"])
 def test_a_message_about_memory_is_kept_with_tokens_masked(profiler, source):
     before = {
