@@ -162,6 +162,30 @@ def test_the_oom_scenario_and_the_matrix_need_no_framework(profiler):
     assert outcomes["PyTorch".ljust(14)] == "SKIP"
 
 
+def test_the_oom_scenario_on_pytorch_leaves_a_dump(profiler, current_torch):
+    variables = {"GPUMEMPROF_PYTHON": current_torch, "GPUMEMPROF_SIMULATE": "1G"}
+    with Terminal(profiler, (120, 50), **variables) as terminal:
+        terminal.open_dashboard()
+        terminal.click("CLI & Actions")
+        terminal.click("OOM Scenario")
+        terminal.expect(r"Caught OutOfMemoryError on cuda:0(.*\n)*Finished in .* exit code 0")
+    (path,) = profiler.folder.glob("gpumemprof-runs/oom_sample_*/sample_dumps/*/metadata.json")
+    assert json.loads(path.read_text())["requested_bytes"] == 2048 * MIB
+
+
+def test_the_info_and_tfmemprof_monitor_buttons(profiler):
+    job = LiveJob(profiler, "weights=900", "wait")
+    with job, Terminal(profiler, (120, 50)) as terminal:
+        terminal.open_dashboard(job.folder)
+        terminal.click("CLI & Actions")
+        terminal.click("gpumemprof info")
+        terminal.expect(r"\$ gpumemprof info\n(.*\n)*Platform: Linux(.*\n)*Finished .* code 0")
+        terminal.click("tfmemprof monitor")
+        terminal.expect(r"\$ tfmemprof monitor --duration 30 .* run1\n.*\w")
+        job.finish()
+        terminal.expect(r"Peak Memory: .*943,718,400 bytes(.*\n)*Finished .* code 0")
+
+
 def test_the_matrix_fails_what_is_installed_but_broken(profiler):
     profiler.write("broken/torch.py", "raise SystemExit('this build is broken')")
     variables = {"GPUMEMPROF_PYTHON": sys.executable, "PYTHONPATH": profiler.folder / "broken"}
