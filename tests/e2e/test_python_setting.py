@@ -130,6 +130,43 @@ print(json.dumps([before.allocated_memory, result.peak_memory_usage(), result.me
     assert profiler.report(folder)["complete"]
 
 
+NOTEBOOK = """
+import json, sys
+from jupyter_client.manager import KernelManager
+
+kernel = KernelManager(transport="ipc", ip="kernel")
+kernel.start_kernel()
+client = kernel.client()
+client.start_channels()
+client.wait_for_ready()
+try:
+    for cell in sys.argv[1:]:
+        client.execute_interactive(cell)
+finally:
+    kernel.shutdown_kernel()
+"""
+
+
+def test_in_a_jupyter_kernel_that_survives_an_oom(profiler, current_torch):
+    cells = [
+        "import json, torch, gpumemprof\nolder = torch.empty(1 << 20, device='cuda')",
+        "with gpumemprof.profile_context('cell') as result:\n    newer = older.repeat(5)",
+        "\n".join(["size = 1 << 30", "shape = [size]", "torch.empty(shape, device='cuda')"]),
+        "(line,) = result.top_lines()",
+        "print(json.dumps([line.line, line.source, line.bytes, gpumemprof.run_folder()]))",
+    ]
+    homes = dict.fromkeys(["IPYTHONDIR", "JUPYTER_DATA_DIR"], profiler.folder / "home")
+    result = run_plain(profiler, current_torch, "-c", NOTEBOOK, *cells, simulate="1G", **homes)
+    *line, folder = printed(result)
+
+    assert line == [2, "newer = older.repeat(5)", 20 * MIB]
+    report = profiler.report(folder)
+    (oom,) = report["processes"][0]["ooms"]
+    assert report["complete"]
+    assert (oom["requested_bytes"], oom["culprit"]["line"]) == (4096 * MIB, 3)
+    assert oom["outcome"] != "fatal"
+
+
 def test_the_job_goes_on_when_it_cannot_be_recorded(profiler, interpreter):
     source = """
 import gpumemprof, json

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import linecache
 import sys
 import time
 from typing import NamedTuple
@@ -51,6 +52,9 @@ def _shared(text: str | None) -> str | None:
 
 def _line_of(entry: Json) -> Line:
     file, function, source = (_shared(entry[key]) for key in ("file", "function", "source"))
+    if not source and file in linecache.cache and entry["line"]:
+        # A notebook's cell is in no file, so only the interpreter has its text.
+        source = _shared(linecache.getline(file or "", entry["line"]).strip())
     return Line(file, entry["line"], function, source, entry["bytes"], entry["count"])
 
 
