@@ -45,12 +45,14 @@ class Pattern:
 @pytest.fixture(scope="module")
 def patterns(current_torch, build, cuda_include, tmp_path_factory):
     profiler = Profiler(build, tmp_path_factory.mktemp("healthy"), cuda_include)
-    run = profiler.run(current_torch, SCRIPT, *QUIET, *SEARCHES, "modules", "pools")
-    processes = {process["pid"]: process for process in run.report()["processes"]}
-    return {
-        each["name"]: Pattern(run, processes[each["pid"]], each["stats"], each["segments"])
-        for each in map(json.loads, run.stdout.splitlines())
-    }
+    found = {}
+    # To fill its pools, that job keeps a tensor each time round a loop. So it runs apart.
+    for names in [*QUIET, *SEARCHES, "modules"], ["pools"]:
+        run = profiler.run(current_torch, SCRIPT, *names)
+        by_pid = {process["pid"]: process for process in run.report()["processes"]}
+        for each in map(json.loads, run.stdout.splitlines()):
+            found[each["name"]] = Pattern(run, by_pid[each["pid"]], each["stats"], each["segments"])
+    return found
 
 
 # ---- No false alarm
@@ -73,6 +75,12 @@ def test_a_healthy_pattern_raises_no_leak_alert(patterns, name):
 def test_healthy_jobs_pass_the_leak_check(patterns):
     run = patterns["bounded_cache"].run
     assert run.profiler.command("check", "--no-leaks", run.folder).stderr == ""
+
+
+def test_a_forked_worker_that_keeps_growing_fails_the_leak_check(patterns):
+    run = patterns["pools"].run
+    result = run.profiler.command("check", "--no-leaks", run.folder, status=3)
+    assert f"{SCRIPT.name}:{line_of(SCRIPT, '# the blocks')} keeps" in result.stdout
 
 
 @pytest.mark.parametrize(
