@@ -141,7 +141,8 @@ TEST(progress_is_silent_at_first_and_then_says_how_far_it_is)
     int saved = dup(STDERR_FILENO);
     char text[100] = "";
 
-    must_succeed(saved < 0 ? NULL : capture);
+    if (saved < 0)
+        abort();
     dup2(fileno(capture), STDERR_FILENO);
     progress_show("unasked", 0.1);
     progress_enable();
