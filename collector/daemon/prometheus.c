@@ -60,7 +60,8 @@ static struct {
     char *folder, *name;
     uint64_t due_ns;
     series_list ended;
-    bool told_log, told_job;
+    int error; /* of the first write that failed */
+    bool told_job;
 } file;
 
 void prometheus_begin(void)
@@ -264,30 +265,34 @@ static void prepare_folder(const struct collector *collector)
     remove_stale_files(prefix);
 }
 
-static void tell_of_failure(const struct collector *collector, int error)
+static void write_file(const struct collector *collector)
 {
-    AUTO_FREE char *text = alloc_printf(PROMETHEUS_ERROR, file.folder, strerror(error));
+    if (!file.name)
+        prepare_folder(collector);
+    int status = file_replace(file.folder, file.name, write_metrics, collector);
+    if (status != 0 && !file.error) {
+        file.error = -status;
+        log_error(PROMETHEUS_ERROR, file.folder, strerror(file.error));
+    }
+    file.due_ns = clock_now_ns() + UPDATE_NS;
+}
 
-    if (!file.told_log)
-        log_error("%s", text);
-    file.told_log = true;
+/* The first process that can hear us may attach and end between two writes. */
+static void tell_of_failure(const struct collector *collector)
+{
     VECTOR_EACH(tracked, &collector->processes) {
         if (!file.told_job && (*tracked)->ring)
-            tracked_tell(*tracked, "%s", text);
+            tracked_tell(*tracked, PROMETHEUS_ERROR, file.folder, strerror(file.error));
         file.told_job |= (*tracked)->ring != NULL;
     }
 }
 
 void prometheus_update(const struct collector *collector)
 {
-    if (!file.folder || clock_now_ns() < file.due_ns)
-        return;
-    if (!file.name)
-        prepare_folder(collector);
-    int status = file_replace(file.folder, file.name, write_metrics, collector);
-    if (status != 0)
-        tell_of_failure(collector, -status);
-    file.due_ns = clock_now_ns() + UPDATE_NS;
+    if (file.folder && clock_now_ns() >= file.due_ns)
+        write_file(collector);
+    if (file.error && !file.told_job)
+        tell_of_failure(collector);
 }
 
 void prometheus_end(const struct collector *collector)

@@ -126,3 +126,15 @@ def test_a_folder_that_cannot_be_written_is_told_once_and_the_job_goes_on(profil
     assert run.stderr.count("cannot write metrics") == 1
     assert "Not a directory" in run.stderr
     assert run.process()["devices"][0]["peak_allocated_bytes"] == 64 * MIB
+
+
+def test_a_short_job_is_told_of_a_failure_from_before_it_attached(profiler):
+    metrics = profiler.folder / "metrics"
+    with LiveJob(profiler, "wait", "weights=64", options=["--prometheus", metrics]) as job:
+        wait_until(lambda: list(metrics.glob("*.prom")))
+        metrics.rename(profiler.folder / "moved")
+        (log,) = job.folder.glob("*.log")
+        wait_until(lambda: "cannot write metrics" in log.read_text())
+        run = job.finish()
+
+    assert run.stderr.count("cannot write metrics") == 1
