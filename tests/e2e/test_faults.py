@@ -245,7 +245,7 @@ def test_past_the_most_stacks_totals_stay_exact_and_the_report_says_so(profiler)
 
 def test_peak_keeps_its_lines_when_the_size_cap_has_dropped_its_events(profiler):
     env = {"GPUMEMPROF_MAX_SIZE": "64K", "GPUMEMPROF_CHECK_STACKS": None}
-    job = play(profiler, "spike", 150000, env=env)
+    job = play(profiler, "spike", 1000000, env=env)
     assert not list(job.folder.glob("recordings/*/000001.gmp"))
     process = job.process("--replay")
     peak = [(site["function"], site["bytes"]) for site in device_of(process)["peak_sites"]]
