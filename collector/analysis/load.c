@@ -150,12 +150,6 @@ static bool add_each_subfolder(struct job *job, const char *parent, const char *
     return found;
 }
 
-static bool same_text(const struct ledger *left, uint64_t left_id, const struct ledger *right,
-                      uint64_t right_id)
-{
-    return strcmp(ledger_text(left, left_id), ledger_text(right, right_id)) == 0;
-}
-
 /* A launcher may start ranks one after another, each with a run id of its own. */
 static bool is_rerun_of(const struct ledger *later, const struct ledger *ledger)
 {
@@ -177,8 +171,7 @@ static void mark_earlier_runs(struct job *job, const char *folder)
             uint64_t last_ns =
                 peer->is_running ? UINT64_MAX : ledger_wall_ns(other, other->process.now_ns);
 
-            if (strcmp(peer->run_folder, folder) != 0 ||
-                !same_text(ledger, ledger->process.host, other, other->process.host))
+            if (strcmp(peer->run_folder, folder) != 0 || !ledger_same_host(ledger, other))
                 continue;
             if (strcmp(ledger_label(ledger, "run"), ledger_label(other, "run")) == 0)
                 over_ns = last_ns > over_ns ? last_ns : over_ns;

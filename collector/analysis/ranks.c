@@ -19,7 +19,7 @@ const struct device *ranks_home_device(const struct ledger *ledger)
 bool ranks_is_same_card(const struct ledger *ledger, const struct device *device,
                         const struct ledger *other, const struct device *other_device)
 {
-    if (strcmp(ledger_text(ledger, ledger->process.host), ledger_text(other, other->process.host)))
+    if (!ledger_same_host(ledger, other))
         return false;
     if (!device->facts.uuid || !other_device->facts.uuid)
         return device->facts.id == other_device->facts.id;

@@ -308,7 +308,6 @@ static struct suspect blame_the_host(const struct inquiry *inquiry)
 /* The job's other processes that ran on the same host at the failure. */
 static struct share company_of(const struct inquiry *inquiry)
 {
-    const char *host = ledger_text(inquiry->ledger, inquiry->ledger->process.host);
     uint64_t time_ns = inquiry->oom->facts.time_ns;
     struct share company = {0};
 
@@ -316,7 +315,7 @@ static struct share company_of(const struct inquiry *inquiry)
         const struct process *process = &member->ledger->process;
         if (process->pid != inquiry->ledger->process.pid && process->peak_rss_bytes != UNKNOWN &&
             process->start_ns <= time_ns && process->now_ns + SECOND_NS >= time_ns &&
-            strcmp(ledger_text(member->ledger, process->host), host) == 0)
+            ledger_same_host(member->ledger, inquiry->ledger))
             share_add(&company, (struct share){process->peak_rss_bytes, 1});
     }
     return company;

@@ -81,6 +81,12 @@ static inline const char *ledger_text(const struct ledger *ledger, uint64_t id)
     return catalog_text(&ledger->catalog, id);
 }
 
+static inline bool ledger_same_host(const struct ledger *ledger, const struct ledger *other)
+{
+    return strcmp(ledger_text(ledger, ledger->process.host),
+                  ledger_text(other, other->process.host)) == 0;
+}
+
 /* "" if it has none. */
 const char *ledger_label(const struct ledger *ledger, const char *name);
 

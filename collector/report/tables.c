@@ -282,7 +282,7 @@ static int host_column_width(const struct job *job)
 
     VECTOR_EACH(member, &job->members) {
         const char *host = ledger_text(member->ledger, member->ledger->process.host);
-        differ |= strcmp(host, ledger_text(first, first->process.host)) != 0;
+        differ |= !ledger_same_host(member->ledger, first);
         width = strlen(host) > width ? strlen(host) : width;
     }
     return differ ? (int)width + 1 : 0;
