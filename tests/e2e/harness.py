@@ -2,9 +2,11 @@
 
 import json
 import os
+import shutil
 import subprocess
 import textwrap
 import time
+import unittest
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +24,14 @@ def wait_until(condition, timeout=30):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.02)
     return value
+
+
+def unshared(*options):
+    """The words that run a command in new namespaces. Skips the test where that is not allowed."""
+    words = ["unshare", *options]
+    if not shutil.which("unshare") or subprocess.call([*words, "true"], stderr=subprocess.DEVNULL):
+        raise unittest.SkipTest(f"`{' '.join(words)}` is not allowed here")
+    return words
 
 
 def line_of(path, marker):

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from harness import GIB, MIB, PROGRAMS, line_of
+from harness import GIB, MIB, PROGRAMS, line_of, unshared
 
 CASES = Path(__file__).parent / "cases"
 WORKERS = CASES / "oom_host_workers.py"
@@ -299,9 +299,7 @@ def test_host_memory(case, name, device, requested):
 @pytest.fixture
 def under_a_limit(profiler, current_torch):
     """Runs oom_host_workers.py in a mock cgroup, and gives its report."""
-    alone = ["unshare", "--mount", "--map-root-user"]
-    if subprocess.run([*alone, "true"], capture_output=True, check=False).returncode:
-        pytest.skip("needs a mount namespace")
+    alone = unshared("--mount", "--map-root-user")
 
     def run(*arguments, status):
         folder = profiler.new_folder()

@@ -9,7 +9,7 @@ import socket
 import subprocess
 
 import pytest
-from harness import MIB, TIMEOUT, device_of, wait_until
+from harness import MIB, TIMEOUT, device_of, unshared, wait_until
 from live_job import LiveJob, bare_and_wrapped, has_exited, puppet, stop
 
 PR_SET_CHILD_SUBREAPER = 36
@@ -237,9 +237,7 @@ def test_query_is_answered_only_at_a_position_that_the_ring_has_reached(job):
 @bare_and_wrapped
 def test_list_shows_a_job_while_it_runs(profiler, bare):
     # `list` asks every collector that it can see, so this job gets a network of its own.
-    alone = ["unshare", "--net"] if os.geteuid() == 0 else ["unshare", "--net", "--map-root-user"]
-    if subprocess.run([*alone, "true"], capture_output=True, check=False).returncode:
-        pytest.skip("needs a network namespace")
+    alone = unshared("--net") if os.geteuid() == 0 else unshared("--net", "--map-root-user")
     script = """
         set -e
         cli=$1 && shift

@@ -5,10 +5,9 @@ import json
 import os
 import re
 import signal
-import subprocess
 
 import pytest
-from harness import MIB, PROGRAMS, line_of, wait_until
+from harness import MIB, PROGRAMS, line_of, unshared, wait_until
 from live_job import INCLUDE, LiveJob, has_exited, puppet
 from terminal import Terminal
 
@@ -285,9 +284,7 @@ def test_hostile_names_stay_text(profiler, locale, last):
 
 def test_jobs_in_other_folders_are_listed(profiler):
     """In a network namespace of its own, which holds no other job's socket."""
-    alone = ["unshare", "--map-root-user", "--net"]
-    if subprocess.run([*alone, "true"], capture_output=True, check=False).returncode:
-        pytest.skip("this machine allows no network namespace")
+    alone = unshared("--map-root-user", "--net")
     job = f"gpumemprof-run -q --simulate 1G -o a/b/$run {puppet(profiler)} weights=$run signals=15"
     with Terminal(profiler, launcher=alone) as terminal:
         terminal.start("gpumemprof", "top")

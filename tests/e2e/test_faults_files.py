@@ -8,7 +8,7 @@ import struct
 import subprocess
 
 import pytest
-from harness import KIB, MIB, TIMEOUT, device_of
+from harness import KIB, MIB, TIMEOUT, device_of, unshared
 from live_job import LiveJob, bare_and_wrapped
 
 UNLIMITED = resource.RLIM_INFINITY
@@ -62,9 +62,7 @@ class Disk:
 
 @pytest.fixture
 def disk(profiler):
-    alone = ["unshare", "--mount", "--map-root-user"]
-    if subprocess.run([*alone, "true"], capture_output=True, check=False).returncode:
-        pytest.skip("needs a mount namespace")
+    alone = unshared("--mount", "--map-root-user")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([*alone, "sh", "-c", "echo; cat"], **pipes) as holder:
         holder.stdout.readline()

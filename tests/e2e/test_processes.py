@@ -3,12 +3,10 @@
 import collections
 import contextlib
 import re
-import shutil
-import subprocess
 import sys
 
 import pytest
-from harness import MIB, device_of, line_of, wait_until
+from harness import MIB, device_of, line_of, unshared, wait_until
 from programs.driver_support import started, write_python
 
 both_ways = pytest.mark.parametrize("bare", [False, True], ids=["wrapped", "bare"])
@@ -190,9 +188,7 @@ def test_eight_ranks_do_not_delete_each_others_dumps(profiler):
 
 
 def on_host(name):
-    unshare = ["unshare", "--map-root-user", "--uts", "--net"]  # hosts share no sockets
-    if not shutil.which("unshare") or subprocess.call([*unshare, "true"]) != 0:
-        pytest.skip("`unshare --uts --net` is not allowed here")
+    unshare = unshared("--map-root-user", "--uts", "--net")  # hosts share no sockets
     return [*unshare, "sh", "-c", f'hostname {name} && exec "$@"', "sh"]
 
 
